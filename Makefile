@@ -1,0 +1,25 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: setup test lint demo
+
+setup: .venv/installed
+
+# mim and mmengine look for a package in site-packages, where an editable install has only a
+# pointer. The link puts the checkout there.
+.venv/installed: requirements.txt setup.cfg
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -r requirements.txt -e .
+	ln -sfn "$(CURDIR)/mmsrdet" "$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/mmsrdet"
+	touch $@
+
+test: setup
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+demo: setup
+	$(BIN)/python tools/demo.py

@@ -1,0 +1,16 @@
+default_scope = "mmdet"
+custom_imports = dict(imports=["mmsrdet"])
+
+# "auto" is bfloat16 on a CPU that has instructions for it, and float32 elsewhere. --amp sets "mixed".
+precision = "auto"
+# Channels-last convolutions and a faster RoIAlign on the CPU.
+accelerate = True
+randomness = dict(seed=0)
+
+default_hooks = dict(
+    logger=dict(type="LoggerHook", interval=100),
+    checkpoint=dict(type="CheckpointHook", interval=1, max_keep_ckpts=2),
+)
+log_processor = dict(window_size=100)
+env_cfg = dict(dist_cfg=dict(backend="nccl"))
+visualizer = dict(type="DetLocalVisualizer", vis_backends=[dict(type="LocalVisBackend")], name="visualizer")

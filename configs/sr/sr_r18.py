@@ -1,0 +1,37 @@
+# Noh et al.'s method at a size for CPUs, with Table 5's thresholds for TT100K.
+_base_ = "../baselines/base_r18.py"
+
+model = dict(
+    type="SRFasterRCNN",
+    sub_layer="relu",  # conv1
+    target_neck=dict(type="SRTargetNeck", form="maxpool"),
+    roi_head=dict(
+        type="SRRoIHead",
+        small_area=32**2,
+        sub_stride=2,
+        generator=dict(type="BottleneckGenerator", sub_channels=64),
+        discriminator=dict(type="SRDiscriminator", hidden=64),
+        loss_content=dict(type="SRContentLoss", lower=16**2, upper=32**2, loss_weight=5.0),
+        loss_adversarial=dict(type="SRAdversarialLoss", threshold=32**2, loss_weight=1.0, interval=2),
+    ),
+)
+# The discriminator rests on every other step.
+find_unused_parameters = True
+
+stages = dict(
+    base=dict(
+        model=dict(
+            roi_head=dict(separate=False, generator=None, discriminator=None, loss_content=None, loss_adversarial=None)
+        ),
+    ),
+    sr=dict(
+        model=dict(trainable=["generator", "discriminator", "small_predictor"]),
+        train_cfg=dict(max_epochs=4),
+        optim_wrapper=dict(paramwise_cfg=dict(custom_keys={"roi_head.generator": dict(lr_mult=5)})),
+    ),
+    finetune=dict(
+        model=dict(trainable=["small_predictor", "large_predictor"]),
+        train_cfg=dict(max_epochs=1),
+        optim_wrapper=dict(optimizer=dict(lr=5e-5)),
+    ),
+)

@@ -1,0 +1,51 @@
+"""Arguments that several commands share. Nothing here imports torch, so `--help` is quick."""
+
+import argparse
+import os
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+
+def parser_for(doc: str | None) -> argparse.ArgumentParser:
+    warnings.filterwarnings("ignore", "pkg_resources is deprecated")
+    for category in (DeprecationWarning, FutureWarning):
+        warnings.filterwarnings("ignore", category=category)
+    return argparse.ArgumentParser(description=doc, formatter_class=argparse.RawDescriptionHelpFormatter)
+
+
+def add_config_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--cfg-options",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="KEY=VALUE",
+        help="settings that win over the config and its stages, such as data_root=my_data",
+    )
+
+
+def add_launcher(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--launcher", choices=["none", "pytorch", "slurm", "mpi"], default="none")
+    parser.add_argument("--local-rank", "--local_rank", default="0", help=argparse.SUPPRESS)
+
+
+def launcher_of(args: argparse.Namespace) -> str:
+    os.environ.setdefault("LOCAL_RANK", args.local_rank)
+    return args.launcher
+
+
+def config_options(pairs: Sequence[str]) -> dict[str, Any]:
+    """Values are read as mmengine reads them, but a path stays text even if it holds a comma."""
+    from mmengine import DictAction
+
+    from .errors import InputError
+
+    options = {}
+    for pair in pairs:
+        key, equals, value = pair.partition("=")
+        if not equals:
+            raise InputError(f"--cfg-options {pair}: expected KEY=VALUE")
+        is_path = key.rpartition(".")[2] in ("data_root", "ann_file", "reuse") and value != "None"
+        options[key] = value if is_path else DictAction._parse_iterable(value)
+    return options

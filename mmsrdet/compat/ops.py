@@ -1,0 +1,113 @@
+"""A stand-in for `mmcv._ext`, mmcv's compiled module, on torchvision's kernels.
+
+Names and arguments are those that `mmcv.ops` calls. Results are written into the given tensors.
+"""
+
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import torch
+import torchvision
+from torch import Tensor
+
+_kernels = torch.ops.torchvision
+
+
+def _refuse(what: str) -> NoReturn:
+    raise NotImplementedError(
+        f"mmcv's {what} needs a compiled mmcv. Without one, mmsrdet provides NMS, RoIAlign, RoIPool "
+        "and sigmoid focal loss."
+    )
+
+
+def __getattr__(name: str) -> Callable[..., NoReturn]:
+    # mmcv asserts on import that every op exists, so a missing one can fail only when called.
+    if name.startswith("__"):
+        raise AttributeError(name)
+    return lambda *args, **kwargs: _refuse(f"op {name!r}")
+
+
+def get_compiler_version() -> str:
+    return "n/a"
+
+
+get_compiling_cuda_version = get_compiler_version
+
+
+def nms(boxes: Tensor, scores: Tensor, iou_threshold: float, offset: int) -> Tensor:
+    if offset != 0:
+        _refuse(f"nms with offset={offset}")
+    return torchvision.ops.nms(boxes.float(), scores.float(), iou_threshold)
+
+
+def _wide(tensor: Tensor) -> Tensor:
+    return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
+
+
+def roi_align_forward(input: Tensor, rois: Tensor, output: Tensor, *argmax: Tensor, **options: Any) -> None:
+    if options["pool_mode"] != 1:
+        _refuse("roi_align with pool_mode='max'")
+    input = _wide(input)
+    scale, ratio, aligned = options["spatial_scale"], options["sampling_ratio"], options["aligned"]
+    output.copy_(_kernels.roi_align(input, rois.to(input), scale, *output.shape[2:], ratio, aligned))
+
+
+def roi_align_backward(
+    grad: Tensor, rois: Tensor, argmax_y: Tensor, argmax_x: Tensor, grad_input: Tensor, **options: Any
+) -> None:
+    grad = _wide(grad)
+    scale, ratio, aligned = options["spatial_scale"], options["sampling_ratio"], options["aligned"]
+    shapes = (*grad.shape[2:], *grad_input.shape)
+    grad_input.copy_(_kernels._roi_align_backward(grad, rois.to(grad), scale, *shapes, ratio, aligned))
+
+
+def roi_pool_forward(input: Tensor, rois: Tensor, output: Tensor, argmax: Tensor, **options: Any) -> None:
+    # torchvision rounds a RoI to whole cells before it cuts the bins, and mmcv does not. So each of
+    # mmcv's bins goes to torchvision as a RoI of its own.
+    input, rois = _wide(input), _wide(rois)
+    count, channels, rows, columns = output.shape
+    start = rois[:, 1:3] * options["spatial_scale"]
+    size = (rois[:, 3:5] + 1) * options["spatial_scale"] - start
+    x, y = (
+        start[:, [axis]] + torch.arange(n + 1, device=rois.device) * (size[:, [axis]] / n)
+        for axis, n in enumerate((columns, rows))
+    )
+    x, y = x[:, None, :], y[:, :, None]
+    corners = x[..., :-1].floor(), y[:, :-1].floor(), x[..., 1:].ceil() - 1, y[:, 1:].ceil() - 1
+    bins = torch.stack(torch.broadcast_tensors(rois[:, 0, None, None], *corners), dim=-1)
+    values, where = (
+        result.view(count, rows, columns, channels).permute(0, 3, 1, 2)
+        for result in _kernels.roi_pool(input, bins.view(-1, 5).to(input), 1.0, 1, 1)
+    )
+    reversed_roi = (size <= 0).any(1)[:, None, None, None]
+    output.copy_(values.masked_fill(reversed_roi, 0))
+    argmax.copy_(where.masked_fill(reversed_roi, -1))
+
+
+def roi_pool_backward(grad: Tensor, rois: Tensor, argmax: Tensor, grad_input: Tensor, **options: Any) -> None:
+    grad = _wide(grad).contiguous()
+    shapes = (*grad.shape[2:], *grad_input.shape)
+    grad_input.copy_(_kernels._roi_pool_backward(grad, rois.to(grad), argmax, 1.0, *shapes))
+
+
+def _focal_loss(logits: Tensor, target: Tensor, weight: Tensor, gamma: float, alpha: float) -> Tensor:
+    if weight.numel():
+        _refuse("sigmoid_focal_loss with class weights")
+    logits = _wide(logits)
+    one_hot = target[:, None] == torch.arange(logits.shape[1], device=target.device)
+    return torchvision.ops.sigmoid_focal_loss(logits, one_hot.to(logits), alpha, gamma)
+
+
+def sigmoid_focal_loss_forward(
+    input: Tensor, target: Tensor, weight: Tensor, output: Tensor, gamma: float, alpha: float
+) -> None:
+    output.copy_(_focal_loss(input, target, weight, gamma, alpha))
+
+
+def sigmoid_focal_loss_backward(
+    input: Tensor, target: Tensor, weight: Tensor, grad_input: Tensor, gamma: float, alpha: float
+) -> None:
+    with torch.enable_grad():
+        logits = input.detach().requires_grad_()
+        total = _focal_loss(logits, target, weight, gamma, alpha).sum()
+    grad_input.copy_(torch.autograd.grad(total, logits)[0])

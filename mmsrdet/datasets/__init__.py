@@ -1,0 +1,1 @@
+"""Readers that all give the same records, checks on them, and the scene generator."""

@@ -1,0 +1,42 @@
+"""Checking labels against their image files."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+from ..errors import InputError
+from ..progress import progress
+from .images import inspect
+from .records import Labels, Record
+
+_CHUNK = 64
+
+
+def _problem(record: Record) -> str | None:
+    try:
+        width, height, turned = inspect(record.path)
+    except InputError as error:
+        return str(error)
+    stated = record.width, record.height
+    if not all(stated):
+        record.width, record.height = width, height
+    elif stated != (width, height) and not (turned and stated == (height, width)):
+        return f"{record.path}: the image is {width}×{height}, but {record.label_file} says {stated[0]}×{stated[1]}"
+    return None
+
+
+def check_images(labels: Labels) -> None:
+    """Decode every image, fill in the sizes that the labels lack, and add what is found to `labels`."""
+    chunks = [labels.records[start : start + _CHUNK] for start in range(0, len(labels.records), _CHUNK)]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        results = pool.map(lambda chunk: [_problem(record) for record in chunk], chunks)
+        problems = [problem for chunk in progress(results, "Checking images", len(chunks)) for problem in chunk]
+    for record, problem in zip(labels.records, problems, strict=True):
+        if problem:
+            labels.errors.append(problem)
+            continue
+        for box in record.boxes:
+            x1, y1, x2, y2 = clipped = record.clipped(box)
+            if x2 <= x1 or y2 <= y1:
+                labels.notes["boxes outside their image, dropped"].append(record.label_file + box.place)
+            elif max(abs(a - b) for a, b in zip(clipped, box.corners, strict=True)) > 0.01:
+                labels.notes["boxes past the border, clipped"].append(record.label_file + box.place)

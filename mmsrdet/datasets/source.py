@@ -1,0 +1,69 @@
+"""Where one split's labels come from."""
+
+import hashlib
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from ..errors import InputError
+from .checks import check_images
+from .readers import read_labels
+from .records import Labels
+
+
+@dataclass(frozen=True)
+class Source:
+    """
+    Attributes:
+        data_root: a folder. `ann_file` and `images` are relative to it, unless they are absolute.
+        ann_file: the data set, in any format, if it is not `data_root` itself.
+        split: which split to read where the data set has several.
+        holdout: the share of images, drawn with `holdout_seed`, that `part` "val" has and "train" lacks.
+    """
+
+    data_root: str = ""
+    ann_file: str = ""
+    images: str | None = None
+    split: str | None = None
+    holdout: float = 0.0
+    holdout_seed: int = 0
+    part: Literal["train", "val"] = "train"
+
+    @classmethod
+    def from_config(cls, cfg: dict[str, Any]) -> "Source":
+        return cls(**{f.name: cfg[f.name] for f in fields(cls) if cfg.get(f.name) is not None})
+
+    def read(self) -> Labels:
+        """The labels, with their images checked."""
+        root = Path(self.data_root).expanduser()
+        labels = read_labels(root / self.ann_file, self.split, root / self.images if self.images else None)
+        if not labels.records and not labels.errors:
+            raise InputError(f"{labels.source}: holds no images")
+        if self.holdout:
+            labels = self._part(labels)
+        check_images(labels)
+        return labels
+
+    def _part(self, labels: Labels) -> Labels:
+        def draw(index: int) -> bytes:
+            return hashlib.sha256(f"{self.holdout_seed}/{labels.records[index].id}".encode()).digest()
+
+        count = len(labels.records)
+        if count < 2:
+            raise InputError(f"{labels.source}: one image cannot be split for training and validation")
+        held = set(sorted(range(count), key=draw)[: min(max(round(self.holdout * count), 1), count - 1)])
+        return replace(labels, records=[r for i, r in enumerate(labels.records) if (i in held) == (self.part == "val")])
+
+
+_read: dict[Source, Labels] = {}
+
+
+def labels_of(source: Source) -> Labels:
+    """`source.read()`, once for all the stages, loaders and metrics of a command."""
+    if source not in _read:
+        _read[source] = source.read()
+    return _read[source]
+
+
+def forget_labels() -> None:
+    _read.clear()

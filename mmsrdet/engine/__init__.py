@@ -1,0 +1,1 @@
+"""Configs, stages, run folders and the Runner that trains them."""

@@ -1,0 +1,38 @@
+"""Hooks that every run has."""
+
+import random
+from typing import Any
+
+import numpy as np
+import torch
+from mmdet.registry import HOOKS
+from mmengine.hooks import Hook
+from mmengine.runner import Runner
+
+from ..errors import InputError
+
+
+@HOOKS.register_module()
+class EpochSeedHook(Hook):
+    """Seeds each epoch afresh, so that a resumed run draws the same numbers as an unbroken one."""
+
+    def before_train_epoch(self, runner: Runner) -> None:
+        seed = int(np.random.SeedSequence([runner.seed, runner.rank, runner.epoch]).generate_state(1)[0])
+        random.seed(seed)
+        np.random.seed(seed)
+        torch.manual_seed(seed)
+
+
+@HOOKS.register_module()
+class FiniteLossHook(Hook):
+    """Stops the run at the first loss that is not finite, before anything is saved."""
+
+    priority = "HIGHEST"
+
+    def after_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
+        if not outputs["loss"].isfinite():
+            terms = [name for name, value in outputs.items() if name != "loss" and not value.isfinite()]
+            raise InputError(
+                f"{', '.join(terms) or 'loss'} is not finite at step {runner.iter + 1}. "
+                "Earlier checkpoints are kept; try a lower learning rate."
+            )

@@ -1,0 +1,167 @@
+"""mmengine's Runner, made quiet, safe to interrupt and able to run several CPU processes."""
+
+import logging
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmengine import Config
+from mmengine.device import get_device
+from mmengine.dist import broadcast, is_distributed, master_only
+from mmengine.logging import MMLogger
+from mmengine.model import MMDistributedDataParallel, is_model_wrapper
+from mmengine.runner import Runner
+from torch import nn
+
+from ..compat.checkpoints import write_checkpoint
+from ..compat.speed import accelerate
+from ..compat.weights import initialise
+from ..errors import InputError
+from .config import of_type
+from .precision import is_mixed, keep_boxes_in_float32, mixed_optim_wrapper
+
+_NOISE = re.compile(
+    r'Hooks will be executed|Distributed training is not used|"FileClient"|"HardDiskBackend"|paramwise_options'
+    r"|Exp name|Checkpoints will be saved|The prefix is not set|Saving checkpoint|Failed to add <class|\S+ is skipped since"
+)
+
+
+def start_processes(launcher: str, env_cfg: dict) -> None:
+    """Join the process group. mmengine's own start needs CUDA."""
+    if launcher == "none" or is_distributed():
+        return
+    if get_device() != "cpu":
+        from mmengine.dist import init_dist
+
+        init_dist(launcher, **env_cfg.get("dist_cfg", {}))
+    elif launcher == "pytorch":
+        torch.distributed.init_process_group("gloo")
+    else:
+        raise InputError(f"--launcher {launcher} needs GPUs; on CPUs use --launcher pytorch")
+
+
+def latest_checkpoint(folder: Path) -> Path | None:
+    saved = {int(m[2]): path for path in folder.glob("*.pth") if (m := re.fullmatch(r"(epoch|iter)_(\d+)", path.stem))}
+    return saved[max(saved)] if saved else None
+
+
+class _Unprinted(Config):
+    """mmengine formats the config with yapf for its logs, which is slow and fails on some class names."""
+
+    @property
+    def pretty_text(self) -> str:
+        return ""
+
+
+class StageRunner(Runner):
+    """Trains or tests one stage. `load`, if set, puts weights into the model once it is initialised."""
+
+    load: Callable[[nn.Module], None] | None = None
+    pretrained = True
+    _scored: tuple[int | None, dict[str, Any]] = None, {}
+
+    @classmethod
+    def for_stage(cls, cfg: Config, folder: Path, launcher: str) -> "StageRunner":
+        cfg = _Unprinted(cfg.to_dict())
+        cfg.update(work_dir=str(folder), launcher=launcher, load_from=None, resume=False)
+        # Loggers and message hubs are global by name, and two stages can start within one second.
+        cfg.experiment_name = f"{folder.name}_{os.urandom(4).hex()}"
+        hooks = cfg.setdefault("default_hooks", {})
+        hooks.update(epoch_seed=dict(type="EpochSeedHook"), finite_loss=dict(type="FiniteLossHook"))
+        if (hooks.get("checkpoint") or {}).get("max_keep_ckpts") == 1:
+            hooks["checkpoint"]["max_keep_ckpts"] = 2  # the oldest is deleted before the newest is written
+        if cfg.get("optim_wrapper") and is_mixed(cfg.get("precision", "float32")):
+            cfg.optim_wrapper = mixed_optim_wrapper(cfg.optim_wrapper)
+        for metric in of_type([cfg.get("val_evaluator"), cfg.get("test_evaluator")], "DetectionMetric"):
+            metric["out_dir"] = str(folder)
+        return cls.from_cfg(cfg)
+
+    @property
+    def bare_model(self) -> Any:
+        return self.model.module if is_model_wrapper(self.model) else self.model
+
+    def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
+        logger = super().build_logger(*args, **kwargs)
+        logger.addFilter(lambda record: not _NOISE.match(str(record.msg)))
+        return logger
+
+    def build_visualizer(self, visualizer: Any = None) -> Any:
+        built = super().build_visualizer(visualizer and {**visualizer, "name": self.experiment_name})
+        built.add_config = lambda *args, **kwargs: None  # the run folder has it
+        return built
+
+    def _log_env(self, env_cfg: dict) -> None:
+        wrapper = (self.cfg.get("optim_wrapper") or {}).get("type", "")
+        precision = "mixed precision" if "Amp" in str(wrapper) else "float32"
+        self.logger.info(f"{self.work_dir}: {self.world_size} × {get_device()}, {precision}, seed {self.seed}")
+
+    def dump_config(self) -> None:
+        """The run folder has the configs."""
+
+    def build_model(self, model: Any) -> nn.Module:
+        built = super().build_model(model)
+        keep_boxes_in_float32(built)
+        if self.cfg.get("accelerate", False):
+            accelerate(built)
+        return built
+
+    def wrap_model(self, model_wrapper_cfg: dict | None, model: nn.Module) -> nn.Module:
+        if self.distributed and get_device() == "cpu":
+            unused = self.cfg.get("find_unused_parameters", False)
+            return MMDistributedDataParallel(module=model, broadcast_buffers=False, find_unused_parameters=unused)
+        return super().wrap_model(model_wrapper_cfg, model)
+
+    def _init_model_weights(self) -> None:
+        initialise(self.bare_model, pretrained=self.pretrained)
+        if self.load is not None:
+            self.load(self.bare_model)
+        for tensor in self.bare_model.state_dict().values() if self.distributed else ():
+            shared = tensor.contiguous()
+            broadcast(shared)
+            tensor.copy_(shared)
+
+    def call_hook(self, fn_name: str, **kwargs: Any) -> None:
+        if fn_name in ("after_val_epoch", "after_test_epoch"):
+            self._scored = self.iter if fn_name == "after_val_epoch" else None, kwargs["metrics"]
+            # The log has room for neither the per-class figures nor, as they are no numbers, empty bins.
+            kwargs["metrics"] = {k: v for k, v in kwargs["metrics"].items() if v is not None and k.count("/") < 2}
+        super().call_hook(fn_name, **kwargs)
+
+    def final_metrics(self) -> dict[str, Any]:
+        """The validation figures of the last step's weights, computed now if training did not."""
+        if self._val_loop is None:
+            return {}
+        return self._scored[1] if self._scored[0] == self.iter else self.val_loop.run()
+
+    def resume_from(self, checkpoint: Path) -> None:
+        self._resume, self._load_from, self.pretrained = True, str(checkpoint), False
+
+    @master_only
+    def save_checkpoint(
+        self, out_dir: str, filename: str, *args: Any, meta: dict | None = None, by_epoch: bool = True, **kwargs: Any
+    ) -> None:
+        state = self.bare_model.state_dict()
+        if broken := [key for key, value in state.items() if not value.isfinite().all()]:
+            raise InputError(f"{broken[0]} is not finite, so {filename} is not saved; try a lower learning rate")
+        position = dict(epoch=self.epoch + by_epoch, iter=self.iter + (not by_epoch))
+        runtime = {key: value for key, value in self.message_hub.runtime_info.items() if key != "cfg"}
+        checkpoint = dict(
+            meta=dict(position | (meta or {}), seed=self.seed, dataset_meta=self.train_dataloader.dataset.metainfo),
+            state_dict=state,
+            message_hub=dict(log_scalars={}, runtime_info=runtime, resumed_keys=dict.fromkeys(runtime, True)),
+        )
+        if kwargs.get("save_optimizer", True):
+            checkpoint["optimizer"] = self.optim_wrapper.state_dict()
+            if self.param_schedulers:
+                checkpoint["param_schedulers"] = [scheduler.state_dict() for scheduler in self.param_schedulers]
+        self.call_hook("before_save_checkpoint", checkpoint=checkpoint)
+        write_checkpoint(Path(out_dir, filename), checkpoint)
+
+    def close_log(self) -> None:
+        for handler in self.logger.handlers[:]:
+            if isinstance(handler, logging.FileHandler):
+                self.logger.removeHandler(handler)
+                handler.close()

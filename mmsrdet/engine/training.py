@@ -1,0 +1,147 @@
+"""Training a config's stages, in order, into a run folder."""
+
+import math
+import shutil
+from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from mmdet.registry import MODELS
+from mmengine import Config
+from mmengine.dist import barrier, is_main_process
+from mmengine.logging import print_log
+from mmengine.registry import init_default_scope
+from torch import Tensor, nn
+
+from ..compat.checkpoints import read_checkpoint, weights_of, write_checkpoint
+from ..compat.weights import load_weights, with_prefix
+from ..datasets.source import forget_labels
+from ..errors import InputError
+from ..evaluation.boxes import Metrics
+from ..files import PathLike, replacing, write_json
+from ..models.detectors.training_model import TrainingModel
+from .claim import claim
+from .config import stage_configs, write_config
+from .data_checks import check_data
+from .run_folder import RUN_FORMAT, RunFolder, weights_file
+from .runner import StageRunner, latest_checkpoint, start_processes
+
+
+def build_model(cfg: Config) -> Any:
+    """The config's model, with no weights loaded."""
+    init_default_scope("mmdet")
+    try:
+        return MODELS.build(Config(cfg.to_dict()).model)
+    except (TypeError, KeyError, AssertionError) as error:
+        raise InputError(f"{cfg.filename or 'The config'}: the model cannot be built: {error}") from error
+
+
+def _hand_on(source: str, model: nn.Module) -> None:
+    state = weights_of(read_checkpoint(source))
+    if isinstance(model, TrainingModel):
+        model.start_from(state, source)
+    else:
+        load_weights(model, state, source)
+
+
+def _fine_tune_from(source: str, model: nn.Module) -> None:
+    """`load_from`: the whole backbone must fit; heads for other classes stay as they were initialised."""
+    state = weights_of(read_checkpoint(source))
+    detector: Any = model.trained_detector() if isinstance(model, TrainingModel) else model
+    load_weights(detector.backbone, with_prefix(state, "backbone."), source, spare=("",))
+    own = detector.state_dict()
+    fitting = {key: value for key, value in state.items() if key in own and own[key].shape == value.shape}
+    if missing := detector.load_state_dict(fitting, strict=False).missing_keys:
+        print_log(f"{source} has nothing that fits {len(missing)} weights, from {missing[0]} on", "current")
+
+
+def clean_metrics(metrics: dict[str, Any]) -> Metrics:
+    """Plain numbers, with None for an empty bin, which mmdet's metrics give as -1 or NaN."""
+    numbers = {key: None if value is None else float(value) for key, value in metrics.items()}
+    return {key: None if value is None or value == -1 or math.isnan(value) else value for key, value in numbers.items()}
+
+
+def _deployed_config(cfg: Config) -> Config:
+    deployed = {key: value for key, value in cfg.to_dict().items() if key not in ("reuse", "load_from", "resume")}
+    kind = MODELS.get(cfg.model.type)
+    if issubclass(kind, TrainingModel):
+        deployed["model"] = kind.deployed_config(deployed["model"])
+    imports = (deployed.pop("custom_imports", None) or {}).get("imports", [])
+    imports = dict.fromkeys(["mmsrdet", *([imports] if isinstance(imports, str) else imports)])
+    return Config(dict(run_format=RUN_FORMAT, custom_imports=dict(imports=list(imports)), **deployed))
+
+
+def _finish(stage: RunFolder, cfg: Config, state: dict[str, Tensor], dataset_meta: dict, metrics: Metrics) -> None:
+    write_config(stage.config_file, _deployed_config(cfg), heading="# The model in final.pth, and its data.")
+    state = {key: value.contiguous() for key, value in state.items()}
+    write_checkpoint(stage.weights, dict(meta=dict(dataset_meta=dataset_meta), state_dict=state))
+    write_json(stage.metrics_file, metrics, indent=1)
+
+
+def _train_stage(cfg: Config, stage: RunFolder, start: str | None, launcher: str) -> None:
+    runner = StageRunner.for_stage(cfg, stage.path, launcher)
+    if checkpoint := latest_checkpoint(stage.path):
+        runner.resume_from(checkpoint)
+    elif start:
+        runner.load, runner.pretrained = partial(_hand_on, start), False
+    elif cfg.get("load_from"):
+        runner.load = partial(_fine_tune_from, weights_file(cfg.load_from))
+    runner.train()
+    metrics = runner.final_metrics()
+    model = runner.bare_model
+    if is_main_process():
+        state = model.deployed_state() if isinstance(model, TrainingModel) else model.state_dict()
+        _finish(stage, cfg, state, runner.train_dataloader.dataset.metainfo, clean_metrics(metrics))
+    runner.close_log()
+    barrier()
+
+
+def _check_stages(cfg: Config, stages: dict[str, Config]) -> None:
+    """Build every stage's model and try the reused weights, so that a late stage cannot fail hours in."""
+    reused = None
+    for name, stage in stages.items():
+        if stage.get("reuse"):
+            reused = weights_file(stage.reuse)
+            known = read_checkpoint(reused).get("meta", {}).get("dataset_meta", {}).get("classes")
+            if known and cfg.get("classes") and tuple(known) != tuple(cfg.classes):
+                raise InputError(f"{reused}: its classes are {tuple(known)}, and the data's are {tuple(cfg.classes)}")
+            if name == list(stages)[-1]:
+                raise InputError(f"stages.{name}.reuse: the last stage cannot be reused, as nothing would be trained")
+            continue
+        model = build_model(stage)
+        if reused:
+            _hand_on(reused, model)
+        reused = None
+
+
+def train(cfg: Config, work_dir: PathLike, *, resume: bool = False, launcher: str = "none") -> RunFolder:
+    """Train `cfg`, as read by `load_config`, and return the finished run."""
+    start_processes(launcher, cfg.get("env_cfg", {}))
+    run = RunFolder(Path(work_dir).expanduser())
+    cfg = Config(cfg.to_dict(), filename=cfg.filename)
+    cfg.setdefault("randomness", dict(seed=0))
+    forget_labels()
+    check_data(cfg, ("train", "val"))
+    stages = stage_configs(cfg)
+    _check_stages(cfg, stages)
+    with claim(run, cfg, resume=resume) if is_main_process() else nullcontext():
+        barrier()
+        start = None
+        for number, (name, stage_cfg) in enumerate(stages.items(), 1):
+            stage = RunFolder(run.path / name)
+            if stage_cfg.get("reuse"):
+                start = weights_file(stage_cfg.reuse)
+                continue
+            if not stage.finished:
+                if is_main_process():
+                    print(f"Stage {number} of {len(stages)}: {name}", flush=True)
+                _train_stage(stage_cfg, stage, start, launcher)
+            start = str(stage.weights)
+        if is_main_process():
+            for file in (stage.config_file, stage.weights, stage.results, stage.truth, stage.metrics_file):
+                if file.exists():
+                    with replacing(run.path / file.name) as partial_file:
+                        shutil.copyfile(file, partial_file)
+        barrier()
+    return run

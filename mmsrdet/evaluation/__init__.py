@@ -1,0 +1,1 @@
+"""The scoring protocols as plain functions on arrays, with a thin mmengine metric over them."""

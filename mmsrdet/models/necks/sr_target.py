@@ -1,0 +1,91 @@
+"""The SR target extractor of Noh et al.: the backbone's own weights with twice the receptive field."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+import torch
+import torch.nn.functional as F
+from mmdet.registry import MODELS
+from torch import Tensor, nn
+from torch.nn.modules.utils import _pair
+from torch.overrides import TorchFunctionMode
+
+from ...errors import InputError
+from ..modes import evaluating
+
+
+def halve(images: Tensor) -> Tensor:
+    """The half-size copy: each pixel is the mean of 2×2."""
+    return F.avg_pool2d(images, 2, ceil_mode=True)
+
+
+def _twice(value: Any) -> tuple[int, ...]:
+    return tuple(2 * side for side in _pair(value))
+
+
+class _Dilated(TorchFunctionMode):
+    """Rewrites convolutions and max pools as they are called, so no module is copied or changed."""
+
+    def __init__(self, exact: bool) -> None:
+        super().__init__()
+        self.exact = exact
+
+    def __torch_function__(self, func: Callable, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is F.conv2d:
+            func = self.conv
+        elif func is F.max_pool2d:
+            func = self.max_pool
+        return func(*args, **(kwargs or {}))
+
+    def conv(
+        self, x: Tensor, weight: Tensor, bias: Tensor | None, stride: Any, padding: Any, dilation: Any, groups: int
+    ) -> Tensor:
+        if self.exact or _pair(stride) == (1, 1) or weight.shape[2:] == (1, 1):
+            return F.conv2d(x, weight, bias, stride, _twice(padding), _twice(dilation), groups)
+        dense = F.conv2d(x, weight, bias, 1, _twice(padding), _twice(dilation), groups)
+        return F.max_pool2d(dense, stride, ceil_mode=True)
+
+    def max_pool(
+        self, x: Tensor, kernel_size: Any, stride: Any, padding: Any, dilation: Any, **options: Any
+    ) -> Tensor:
+        window = tuple(2 * side - 1 for side in _pair(kernel_size))
+        # An even window grows by an odd amount, so the far side is padded by one more to keep the size.
+        (top, bottom), (left, right) = (
+            (pad + (side - 1) // 2, pad + side // 2)
+            for side, pad in zip(_pair(kernel_size), _pair(padding), strict=True)
+        )
+        x = F.pad(x, (left, right, top, bottom), value=-torch.inf)
+        if self.exact:
+            return F.max_pool2d(x, kernel_size, stride, 0, _twice(dilation), **options)
+        return F.max_pool2d(x, window, stride, 0, dilation, **options)
+
+
+@MODELS.register_module()
+class SRTargetNeck(nn.Module):
+    """Makes the maps that T¹ is pooled from. It holds no weights and is given the backbone on each call.
+
+    Forms, all at the backbone's stride:
+        maxpool: the paper's. Dilation 2; a strided convolution runs densely and is max-pooled.
+        exact: every second cell equals the backbone's map of the half-size image.
+        naive: the backbone as it is, with half the relative receptive field of the generator's input.
+    """
+
+    def __init__(self, form: Literal["maxpool", "exact", "naive"] = "maxpool") -> None:
+        super().__init__()
+        if form not in ("maxpool", "exact", "naive"):
+            raise InputError(f"SRTargetNeck: form is {form!r}; choose 'maxpool', 'exact' or 'naive'")
+        self.form = form
+
+    def extract(self, backbone: nn.Module, images: Tensor) -> tuple[Tensor, ...]:
+        """As `forward`, but differentiable."""
+        with evaluating(backbone):
+            if self.form == "naive":
+                return tuple(backbone(images))
+            if self.form == "exact":
+                images = F.avg_pool2d(F.pad(images, (0, 1, 0, 1), mode="replicate"), 2, stride=1)
+            with _Dilated(exact=self.form == "exact"):
+                return tuple(backbone(images))
+
+    @torch.no_grad()
+    def forward(self, backbone: nn.Module, images: Tensor) -> tuple[Tensor, ...]:
+        return self.extract(backbone, images)

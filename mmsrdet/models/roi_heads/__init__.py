@@ -1,0 +1,1 @@
+"""The super-resolving RoI head and its parts."""
