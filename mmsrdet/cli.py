@@ -6,12 +6,30 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
+from .errors import InputError
+
 
 def parser_for(doc: str | None) -> argparse.ArgumentParser:
     warnings.filterwarnings("ignore", "pkg_resources is deprecated")
     for category in (DeprecationWarning, FutureWarning):
         warnings.filterwarnings("ignore", category=category)
     return argparse.ArgumentParser(description=doc, formatter_class=argparse.RawDescriptionHelpFormatter)
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return int(text)
+
+
+def refuse_to_overwrite(out: str | None, *inputs: str) -> None:
+    if out and os.path.exists(out) and any(os.path.exists(path) and os.path.samefile(out, path) for path in inputs):
+        raise InputError(f"{out}: is an input, and would be overwritten")
+
+
+def add_data(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", metavar="DATA", help="a COCO or TT100K .json, a YOLO .yaml, or a VOC or KITTI folder")
+    parser.add_argument("--images", metavar="DIR", help="where the images are, if not where the format keeps them")
 
 
 def add_config_options(parser: argparse.ArgumentParser) -> None:
@@ -38,8 +56,6 @@ def launcher_of(args: argparse.Namespace) -> str:
 def config_options(pairs: Sequence[str]) -> dict[str, Any]:
     """Values are read as mmengine reads them, but a path stays text even if it holds a comma."""
     from mmengine import DictAction
-
-    from .errors import InputError
 
     options = {}
     for pair in pairs:

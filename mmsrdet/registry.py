@@ -7,6 +7,7 @@ for _registry, _location in [
     (registry.MODELS, "mmsrdet.models"),
     (registry.TASK_UTILS, "mmsrdet.models"),
     (registry.DATASETS, "mmsrdet.datasets.dataset"),
+    (registry.TRANSFORMS, "mmsrdet.datasets.transforms"),
     (registry.METRICS, "mmsrdet.evaluation.metric"),
     (registry.HOOKS, "mmsrdet.engine.hooks"),
     (registry.OPTIM_WRAPPERS, "mmsrdet.engine.precision"),
@@ -14,7 +15,7 @@ for _registry, _location in [
     _registry._locations.append(_location)
     _registry._imported = False
 
-# A `mmsrdet::` base stamps its parts with the scope "mmsrdet", which must lead to the same registries.
+# A `mmsrdet::` base stamps its parts with the scope "mmsrdet". Empty children under that name lead to mmdet's.
 for _registry in vars(registry).values():
     if isinstance(_registry, Registry):
-        _registry.root.children["mmsrdet"] = _registry
+        Registry(_registry.name, parent=_registry, scope="mmsrdet", locations=_registry._locations)

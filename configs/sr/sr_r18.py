@@ -1,5 +1,5 @@
 # Noh et al.'s method at a size for CPUs, with Table 5's thresholds for TT100K.
-_base_ = "../baselines/base_r18.py"
+_base_ = ["../baselines/base_r18.py", "../_base_/schedules/sr_stages.py"]
 
 model = dict(
     type="SRFasterRCNN",
@@ -15,23 +15,7 @@ model = dict(
         loss_adversarial=dict(type="SRAdversarialLoss", threshold=32**2, loss_weight=1.0, interval=2),
     ),
 )
-# The discriminator rests on every other step.
-find_unused_parameters = True
-
 stages = dict(
-    base=dict(
-        model=dict(
-            roi_head=dict(separate=False, generator=None, discriminator=None, loss_content=None, loss_adversarial=None)
-        ),
-    ),
-    sr=dict(
-        model=dict(trainable=["generator", "discriminator", "small_predictor"]),
-        train_cfg=dict(max_epochs=4),
-        optim_wrapper=dict(paramwise_cfg=dict(custom_keys={"roi_head.generator": dict(lr_mult=5)})),
-    ),
-    finetune=dict(
-        model=dict(trainable=["small_predictor", "large_predictor"]),
-        train_cfg=dict(max_epochs=1),
-        optim_wrapper=dict(optimizer=dict(lr=5e-5)),
-    ),
+    sr=dict(optim_wrapper=dict(paramwise_cfg=dict(custom_keys={"roi_head.generator": dict(lr_mult=5)}))),
+    finetune=dict(optim_wrapper=dict(optimizer=dict(lr=5e-5))),
 )

@@ -84,6 +84,13 @@ def weights_of(checkpoint: Mapping[str, Any]) -> dict[str, Tensor]:
     return {key.removeprefix("module."): value for key, value in state.items()}
 
 
+def classes_of(checkpoint: Mapping[str, Any]) -> tuple[str, ...] | None:
+    """The class names that a checkpoint records, in mmdet 3's way or mmdet 2's."""
+    meta = checkpoint.get("meta", {})
+    names = {key.lower(): value for key, value in meta.get("dataset_meta", meta).items()}.get("classes")
+    return tuple(names) if names else None
+
+
 def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()

@@ -30,9 +30,9 @@ def check_images(labels: Labels) -> None:
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         results = pool.map(lambda chunk: [_problem(record) for record in chunk], chunks)
         problems = [problem for chunk in progress(results, "Checking images", len(chunks)) for problem in chunk]
+    labels.errors = list(dict.fromkeys(labels.errors + [problem for problem in problems if problem]))
     for record, problem in zip(labels.records, problems, strict=True):
         if problem:
-            labels.errors.append(problem)
             continue
         for box in record.boxes:
             x1, y1, x2, y2 = clipped = record.clipped(box)

@@ -50,7 +50,5 @@ class DetectionDataset(BaseDetDataset):
     def prepare_data(self, idx: int) -> Any:
         info = self.get_data_info(idx)
         shape = info["height"], info["width"]
-        image = read_image(info["img_path"])
-        if image.shape[:2] != shape:  # the labels were drawn on the stored pixels, without the EXIF turn
-            image = read_image(info["img_path"], upright=False)
+        image = read_image(info["img_path"], stated=shape)
         return self.pipeline(dict(info, img=image, img_shape=shape, ori_shape=shape))

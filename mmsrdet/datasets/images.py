@@ -55,13 +55,17 @@ def to_bgr8(pixels: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(pixels.repeat(3, axis=2) if pixels.shape[2] == 1 else pixels[..., :3])
 
 
-def read_image(path: PathLike, *, upright: bool = True) -> np.ndarray:
-    """The (H, W, 3) pixels, turned as the EXIF tag says if `upright`."""
-    flags = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH | (0 if upright else cv2.IMREAD_IGNORE_ORIENTATION)
-    pixels = cv2.imdecode(np.fromfile(path, np.uint8), flags)
+def read_image(path: PathLike, *, stated: tuple[int, int] | None = None) -> np.ndarray:
+    """The (H, W, 3) pixels, turned as the EXIF tag says unless only the stored ones have the `stated` (H, W)."""
+    data, flags = np.fromfile(path, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH
+    pixels = cv2.imdecode(data, flags) if data.size else None
+    if pixels is not None and stated and pixels.shape[:2] != stated:
+        pixels = cv2.imdecode(data, flags | cv2.IMREAD_IGNORE_ORIENTATION)
     try:
         if pixels is None:
             raise InputError("the image is corrupt")
+        if stated and pixels.shape[:2] != stated:
+            raise InputError(f"decodes to {pixels.shape[1]}×{pixels.shape[0]}, not {stated[1]}×{stated[0]}")
         return to_bgr8(pixels)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None

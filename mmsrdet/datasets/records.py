@@ -52,6 +52,10 @@ class Labels:
     errors: list[str] = field(default_factory=list)
     notes: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
 
+    @property
+    def has_objects(self) -> bool:
+        return any(not box.ignore for record in self.records for box in record.visible())
+
     def add(self, record: Record, box: Box) -> None:
         """Put `box` on `record` unless it is of no size, reversed or not a number."""
         x1, y1, x2, y2 = box.corners

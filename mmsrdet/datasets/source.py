@@ -7,17 +7,18 @@ from typing import Any, Literal
 
 from ..errors import InputError
 from .checks import check_images
-from .readers import read_labels
+from .readers import open_data
 from .records import Labels
 
 
 @dataclass(frozen=True)
 class Source:
-    """
+    """One split of a data set, as a config names it.
+
     Attributes:
         data_root: a folder. `ann_file` and `images` are relative to it, unless they are absolute.
         ann_file: the data set, in any format, if it is not `data_root` itself.
-        split: which split to read where the data set has several.
+        split: which split to read. It is not needed for an `ann_file` that is all of one piece.
         holdout: the share of images, drawn with `holdout_seed`, that `part` "val" has and "train" lacks.
     """
 
@@ -36,7 +37,9 @@ class Source:
     def read(self) -> Labels:
         """The labels, with their images checked."""
         root = Path(self.data_root).expanduser()
-        labels = read_labels(root / self.ann_file, self.split, root / self.images if self.images else None)
+        reader = open_data(root / self.ann_file)
+        split = None if self.ann_file and not reader.splits else self.split
+        labels = reader.read(split, root / self.images if self.images else None)
         if not labels.records and not labels.errors:
             raise InputError(f"{labels.source}: holds no images")
         if self.holdout:

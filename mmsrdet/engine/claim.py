@@ -1,6 +1,5 @@
 """Taking a folder for a run without harming what is in it."""
 
-import ast
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -8,10 +7,10 @@ from typing import Any
 from filelock import FileLock, Timeout
 from mmengine import Config
 
+from ..config_files import read_config, write_config
 from ..errors import InputError, raise_all
 from ..files import read_text
-from .config import write_config
-from .run_folder import RunFolder
+from ..run_folder import RunFolder
 
 # These can change on resuming, as they do not bear on the result.
 _FREE = ("work_dir", "launcher", "resume", "log_level", "log_processor", "default_hooks", "env_cfg", "num_workers")
@@ -25,11 +24,6 @@ def _differences(old: Any, new: Any, path: str = "") -> Iterator[str]:
                 yield from _differences(old.get(key), new.get(key), f"{path}.{key}".lstrip("."))
     elif old != new:
         yield f"{path} was {old!r} and is now {new!r}"
-
-
-def _read_recipe(run: RunFolder) -> dict[str, Any]:
-    statements: Any = ast.parse(read_text(run.recipe)).body
-    return {line.targets[0].id: ast.literal_eval(line.value) for line in statements}
 
 
 @contextmanager
@@ -46,13 +40,18 @@ def claim(run: RunFolder, cfg: Config, *, resume: bool) -> Iterator[None]:
     try:
         holds_weights = any(run.path.glob("*.pth")) or (run.recipe.is_file() and any(run.path.glob("*/*.pth")))
         if resume:
-            raise_all(f"{run.path} was started with another config", list(_differences(_read_recipe(run), cfg.to_dict())))
+            raise_all(
+                f"{run.path} was started with another config",
+                list(_differences(read_config(run.recipe).to_dict(), cfg.to_dict())),
+            )
         elif holds_weights:
-            raise InputError(f"{run.path}: already holds a run; add --resume to continue it, or choose another --work-dir")
+            raise InputError(
+                f"{run.path}: already holds a run; add --resume to continue it, or choose another --work-dir"
+            )
         elif run.config_file.exists() or (run.recipe.exists() and not read_text(run.recipe).startswith(_MARK)):
             raise InputError(f"{run.path}: its config.py or recipe.py would be overwritten; choose another --work-dir")
         else:
-            write_config(run.recipe, cfg, heading=_MARK)
+            write_config(run.recipe, cfg.to_dict(), heading=_MARK)
         yield
     finally:
         lock.release()

@@ -1,34 +1,19 @@
 """Reading a config: command-line options, the `data_root` and `classes` shortcuts, and stages."""
 
 import copy
-import pprint
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from mmengine import Config
 
+from ..config_files import of_type, read_config, walk
 from ..datasets.source import Source
 from ..errors import InputError
-from ..files import PathLike, write_text
+from ..files import PathLike
 
 SPLITS = ("train", "val", "test")
-
-
-def walk(node: Any, path: str = "") -> Iterator[tuple[str, dict]]:
-    """Every dict within `node`, with its dotted path."""
-    if isinstance(node, dict):
-        yield path, node
-        items = list(node.items())
-    else:
-        items = list(enumerate(node)) if isinstance(node, list | tuple) else []
-    for key, child in items:
-        yield from walk(child, f"{path}.{key}".lstrip("."))
-
-
-def of_type(node: Any, name: str) -> list[dict]:
-    return [part for _, part in walk(node) if part.get("type") == name]
 
 
 def _drop(overrides: Any, dotted_key: str) -> None:
@@ -48,12 +33,7 @@ def _move_data(cfg: Config, new_root: str) -> None:
 
 def load_config(path: PathLike, options: Mapping[str, Any] | None = None) -> Config:
     """Read a config file. `options`, with dotted keys, win over the file and over its stages."""
-    if not Path(path).is_file():
-        raise InputError(f"{path}: no such config file")
-    try:
-        cfg = Config.fromfile(str(path))
-    except Exception as error:
-        raise InputError(f"{path}: {type(error).__name__}: {error}") from None
+    cfg = read_config(path)
     options = dict(options or {})
     stages = cfg.get("stages") or {}
     for key in options:
@@ -66,9 +46,6 @@ def load_config(path: PathLike, options: Mapping[str, Any] | None = None) -> Con
         options["data_root"] = str(options["data_root"])
         _move_data(cfg, options["data_root"])
     cfg.merge_from_dict(options)
-    for _, part in walk(cfg._cfg_dict):
-        if part.get("_scope_") in ("mmdet", "mmsrdet"):
-            del part["_scope_"]
     cfg.setdefault("default_scope", "mmdet")
     if "model" not in cfg:
         raise InputError(f"{path}: the config has no model")
@@ -83,7 +60,9 @@ def _bind_data(cfg: Config) -> None:
         cfg.data_root = str(Path(cfg.data_root).expanduser().resolve())
     for split, datasets in zip(SPLITS, ours, strict=True):
         for dataset in datasets:
-            dataset["data_root"] = str(Path(dataset.get("data_root") or cfg.get("data_root") or "").expanduser().resolve())
+            dataset["data_root"] = str(
+                Path(dataset.get("data_root") or cfg.get("data_root") or "").expanduser().resolve()
+            )
         for metric in of_type(cfg.get(f"{split}_evaluator"), "DetectionMetric"):
             if len(datasets) != 1:
                 raise InputError(f"{cfg.filename}: DetectionMetric needs one DetectionDataset in {split}_dataloader")
@@ -101,13 +80,3 @@ def stage_configs(cfg: Config) -> dict[str, Config]:
         configs[name] = Config(Config._merge_a_into_b(copy.deepcopy(overrides), whole))
         _bind_data(configs[name])
     return configs
-
-
-def python_literal(value: Any) -> str:
-    """Source text for plain data. mmengine's own dump loses or breaks on some quotes and line breaks."""
-    return pprint.pformat(value, width=100, sort_dicts=False, compact=True)
-
-
-def write_config(path: PathLike, cfg: Config, *, heading: str) -> None:
-    lines = [heading, *(f"{key} = {python_literal(value)}" for key, value in cfg.to_dict().items())]
-    write_text(path, "\n".join(lines) + "\n")

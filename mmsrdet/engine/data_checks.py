@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from mmengine import Config
 from mmengine.logging import print_log
 
+from ..config_files import of_type, walk
 from ..datasets.source import Source, labels_of
 from ..errors import InputError, raise_all
-from .config import SPLITS, of_type, walk
+from .config import SPLITS
 
 
 def class_counts(model: dict) -> list[tuple[str, dict]]:
@@ -41,7 +42,7 @@ def check_data(cfg: Config, splits: Sequence[str], classes: Sequence[str] | None
         elif part["num_classes"] != len(names):
             problems.append(f"{cfg.filename}: {path}.num_classes is {part['num_classes']}, for {len(names)} classes")
     raise_all("The data cannot be used", list(dict.fromkeys(problems)))
-    if "train" in splits and not any(not box.ignore for r in read[0].records for box in r.visible()):
+    if "train" in splits and not read[0].has_objects:
         raise InputError(f"{read[0].source}: has no objects to train on")
     for labels in read:
         for kind, places in labels.notes.items():
@@ -49,3 +50,8 @@ def check_data(cfg: Config, splits: Sequence[str], classes: Sequence[str] | None
     cfg.classes = names
     for dataset in of_type([cfg.get(f"{split}_dataloader") for split in SPLITS], "DetectionDataset"):
         dataset["metainfo"] = {**(dataset.get("metainfo") or {}), "classes": names}
+
+
+def check_same_classes(checkpoint: str, known: Sequence[str] | None, classes: Sequence[str] | None) -> None:
+    if known and classes and tuple(known) != tuple(classes):
+        raise InputError(f"{checkpoint}: its classes are {tuple(known)}, and the config's are {tuple(classes)}")

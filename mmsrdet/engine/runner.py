@@ -19,13 +19,14 @@ from torch import nn
 from ..compat.checkpoints import write_checkpoint
 from ..compat.speed import accelerate
 from ..compat.weights import initialise
+from ..config_files import of_type
 from ..errors import InputError
-from .config import of_type
 from .precision import is_mixed, keep_boxes_in_float32, mixed_optim_wrapper
 
 _NOISE = re.compile(
     r'Hooks will be executed|Distributed training is not used|"FileClient"|"HardDiskBackend"|paramwise_options'
-    r"|Exp name|Checkpoints will be saved|The prefix is not set|Saving checkpoint|Failed to add <class|\S+ is skipped since"
+    r"|Exp name|Checkpoints will be saved|The prefix is not set|Saving checkpoint"
+    r"|Failed to add <class|\S+ is skipped since"
 )
 
 

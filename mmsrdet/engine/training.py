@@ -14,17 +14,19 @@ from mmengine.logging import print_log
 from mmengine.registry import init_default_scope
 from torch import Tensor, nn
 
-from ..compat.checkpoints import read_checkpoint, weights_of, write_checkpoint
+from ..compat.checkpoints import classes_of, read_checkpoint, weights_of, write_checkpoint
+from ..compat.speed import accelerate
 from ..compat.weights import load_weights, with_prefix
+from ..config_files import write_config
 from ..datasets.source import forget_labels
 from ..errors import InputError
 from ..evaluation.boxes import Metrics
 from ..files import PathLike, replacing, write_json
-from ..models.detectors.training_model import TrainingModel
+from ..models.detectors.training_model import TrainingModel, deployed_config, deployed_state, start_from
+from ..run_folder import RUN_FORMAT, RunFolder, weights_file
 from .claim import claim
-from .config import stage_configs, write_config
-from .data_checks import check_data
-from .run_folder import RUN_FORMAT, RunFolder, weights_file
+from .config import stage_configs
+from .data_checks import check_data, check_same_classes
 from .runner import StageRunner, latest_checkpoint, start_processes
 
 
@@ -37,12 +39,18 @@ def build_model(cfg: Config) -> Any:
         raise InputError(f"{cfg.filename or 'The config'}: the model cannot be built: {error}") from error
 
 
+def load_model(run: RunFolder) -> Any:
+    """A finished run's model, on the CPU and in eval mode."""
+    cfg = run.config()
+    model = build_model(cfg)
+    load_weights(model, weights_of(read_checkpoint(run.weights)), run.weights)
+    if cfg.get("accelerate"):
+        accelerate(model)
+    return model.eval()
+
+
 def _hand_on(source: str, model: nn.Module) -> None:
-    state = weights_of(read_checkpoint(source))
-    if isinstance(model, TrainingModel):
-        model.start_from(state, source)
-    else:
-        load_weights(model, state, source)
+    start_from(model, weights_of(read_checkpoint(source)), source)
 
 
 def _fine_tune_from(source: str, model: nn.Module) -> None:
@@ -62,18 +70,18 @@ def clean_metrics(metrics: dict[str, Any]) -> Metrics:
     return {key: None if value is None or value == -1 or math.isnan(value) else value for key, value in numbers.items()}
 
 
-def _deployed_config(cfg: Config) -> Config:
+def deployed_run_config(cfg: Config) -> Config:
     deployed = {key: value for key, value in cfg.to_dict().items() if key not in ("reuse", "load_from", "resume")}
-    kind = MODELS.get(cfg.model.type)
-    if issubclass(kind, TrainingModel):
-        deployed["model"] = kind.deployed_config(deployed["model"])
+    deployed["model"] = deployed_config(deployed["model"])
     imports = (deployed.pop("custom_imports", None) or {}).get("imports", [])
     imports = dict.fromkeys(["mmsrdet", *([imports] if isinstance(imports, str) else imports)])
-    return Config(dict(run_format=RUN_FORMAT, custom_imports=dict(imports=list(imports)), **deployed))
+    return Config(dict(run_format=RUN_FORMAT, custom_imports=dict(imports=list(imports))) | deployed)
 
 
 def _finish(stage: RunFolder, cfg: Config, state: dict[str, Tensor], dataset_meta: dict, metrics: Metrics) -> None:
-    write_config(stage.config_file, _deployed_config(cfg), heading="# The model in final.pth, and its data.")
+    write_config(
+        stage.config_file, deployed_run_config(cfg).to_dict(), heading="# The model in final.pth, and its data."
+    )
     state = {key: value.contiguous() for key, value in state.items()}
     write_checkpoint(stage.weights, dict(meta=dict(dataset_meta=dataset_meta), state_dict=state))
     write_json(stage.metrics_file, metrics, indent=1)
@@ -89,9 +97,8 @@ def _train_stage(cfg: Config, stage: RunFolder, start: str | None, launcher: str
         runner.load = partial(_fine_tune_from, weights_file(cfg.load_from))
     runner.train()
     metrics = runner.final_metrics()
-    model = runner.bare_model
     if is_main_process():
-        state = model.deployed_state() if isinstance(model, TrainingModel) else model.state_dict()
+        state = deployed_state(cfg.model, runner.bare_model.state_dict())
         _finish(stage, cfg, state, runner.train_dataloader.dataset.metainfo, clean_metrics(metrics))
     runner.close_log()
     barrier()
@@ -103,13 +110,13 @@ def _check_stages(cfg: Config, stages: dict[str, Config]) -> None:
     for name, stage in stages.items():
         if stage.get("reuse"):
             reused = weights_file(stage.reuse)
-            known = read_checkpoint(reused).get("meta", {}).get("dataset_meta", {}).get("classes")
-            if known and cfg.get("classes") and tuple(known) != tuple(cfg.classes):
-                raise InputError(f"{reused}: its classes are {tuple(known)}, and the data's are {tuple(cfg.classes)}")
+            check_same_classes(reused, classes_of(read_checkpoint(reused)), cfg.get("classes"))
             if name == list(stages)[-1]:
                 raise InputError(f"stages.{name}.reuse: the last stage cannot be reused, as nothing would be trained")
             continue
         model = build_model(stage)
+        if isinstance(model, TrainingModel) and cfg.get("classes"):
+            model.check_classes(cfg.classes)
         if reused:
             _hand_on(reused, model)
         reused = None

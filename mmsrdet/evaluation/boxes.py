@@ -1,6 +1,6 @@
 """Truth and detections as flat arrays. Boxes are (x1, y1, x2, y2) in pixels."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
@@ -41,11 +41,21 @@ class _Boxes:
 class Detections(_Boxes):
     scores: np.ndarray
 
+    @classmethod
+    def of_images(cls, images: Sequence[Sequence[np.ndarray]]) -> "Detections":
+        """From the labels, boxes and scores of each record's image, in order."""
+        label, boxes, scores = (np.concatenate(part) for part in zip(*images, strict=True))
+        image = np.repeat(np.arange(len(images)), [len(one[0]) for one in images])
+        return cls(image, label, boxes.astype(float), scores.astype(float))
+
     def as_coco(self, labels: Labels) -> list[dict[str, Any]]:
         """COCO results, with the data set's own image and category ids."""
-        ids = list(labels.classes.values())
+        names, ids = list(labels.classes), list(labels.classes.values())
         rows = zip(self.image.tolist(), self.label.tolist(), self.xywh.tolist(), self.scores.tolist(), strict=True)
-        return [dict(image_id=labels.records[i].id, category_id=ids[c], bbox=box, score=s) for i, c, box, s in rows]
+        return [
+            dict(image_id=labels.records[i].id, category_id=ids[c], category_name=names[c], bbox=box, score=s)
+            for i, c, box, s in rows
+        ]
 
 
 @dataclass

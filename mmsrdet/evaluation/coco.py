@@ -13,11 +13,15 @@ Bins = Mapping[str, tuple[float, float]]
 SIZE_BINS: Bins = {"s": (0, 32), "m": (32, 96), "l": (96, 1e5)}
 
 
+def image_ids(labels: Labels) -> np.ndarray:
+    """Integer ids in the order of the records' own, by which COCO's scorer ranks equal scores."""
+    return np.argsort(np.argsort([record.id for record in labels.records], stable=True)) + 1
+
+
 def match_coco(labels: Labels, found: Detections, bins: Bins, max_detections: int | None) -> hotcoco.COCOeval:
-    """Match with ids of our own making, from 1: COCO's matching takes an id of 0 for "no match"."""
+    """Annotations are numbered afresh from 1, as COCO's matching takes an id of 0 for "no match"."""
     truth = Truth.of(labels).with_regions_in_every_class(len(labels.classes))
-    # Equal scores rank by image id in COCO's scorer, so the new ids keep the order of the old.
-    ids = np.argsort(np.argsort([record.id for record in labels.records], stable=True)) + 1
+    ids = image_ids(labels)
     reference = hotcoco.COCO.from_arrays(
         images=[dict(id=number, width=0, height=0) for number in ids.tolist()],
         categories=[dict(id=number + 1, name=name) for number, name in enumerate(labels.classes)],
@@ -54,4 +58,6 @@ def score_coco(
     values |= {f"AR{size}": recall[..., index, -1] for size, index in sizes.items()}
     for label, name in enumerate(labels.classes):
         values |= {f"mAP{size}/{name}": precision[:, label, index] for size, index in ({"": 0} | sizes).items()}
-    return {f"coco/bbox_{key}": mean_or_none(value) for key, value in values.items()} | {"coco/max_detections": caps[-1]}
+    return {f"coco/bbox_{key}": mean_or_none(value) for key, value in values.items()} | {
+        "coco/max_detections": caps[-1]
+    }

@@ -6,7 +6,6 @@ from inspect import signature
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from mmdet.registry import METRICS
 from mmengine.evaluator import BaseMetric
 
@@ -34,7 +33,7 @@ class DetectionMetric(BaseMetric):
             raise InputError(f"DetectionMetric: protocol is {protocol!r}; choose from {', '.join(PROTOCOLS)}")
         if unknown := set(options) - set(signature(PROTOCOLS[protocol]).parameters):
             raise InputError(f"DetectionMetric: the {protocol} protocol has no option {', '.join(sorted(unknown))}")
-        self.source, self.protocol, self.out_dir, self.options = Source.from_config(truth), protocol, out_dir, options
+        self.source, self.protocol, self.out_dir, self.options = (Source.from_config(truth), protocol, out_dir, options)
 
     def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
         for sample in data_samples:
@@ -45,13 +44,7 @@ class DetectionMetric(BaseMetric):
         labels = labels_of(self.source).with_classes(self.dataset_meta["classes"])
         seen = {image_id: rest for image_id, *rest in results}
         labels = replace(labels, records=[record for record in labels.records if record.id in seen])
-        label, boxes, scores = zip(*(seen[record.id] for record in labels.records), strict=True)
-        found = Detections(
-            np.repeat(np.arange(len(label)), [len(one) for one in label]),
-            np.concatenate(label),
-            np.concatenate(boxes).astype(float),
-            np.concatenate(scores).astype(float),
-        )
+        found = Detections.of_images([seen[record.id] for record in labels.records])
         if self.out_dir:
             write_json(Path(self.out_dir, "results.json"), found.as_coco(labels))
             write_json(Path(self.out_dir, "truth.json"), labels.as_data())

@@ -14,10 +14,10 @@ from torch import Tensor, nn
 
 from ...compat.weights import load_weights
 from ...errors import InputError
+from ..frozen_cache import Frozen, FrozenCache
 from ..modes import evaluating, recording, run_up_to
 from ..necks.sr_target import halve
 from ..roi_heads.sr_roi_head import SRRoIHead
-from .frozen_cache import Frozen, FrozenCache
 from .training_model import TrainingModel
 
 PARTS = ("backbone", "rpn", "large_predictor", "small_predictor", "generator", "discriminator")
@@ -57,7 +57,7 @@ class SRFasterRCNN(TrainingModel, TwoStageDetector):
         self.sub_layer = sub_layer
         self.target_neck = MODELS.build(target_neck) if target_neck else None
         self.trainable = tuple(trainable)
-        self.cache = FrozenCache(cache_mb, self.data_preprocessor.__dict__.get("pad_size_divisor", 1))
+        self.cache = FrozenCache(cache_mb, self.data_preprocessor.pad_size_divisor)
         for module in self._frozen_modules():
             module.requires_grad_(False)
 
@@ -116,7 +116,6 @@ class SRFasterRCNN(TrainingModel, TwoStageDetector):
         with evaluating(self._extractor()):
             return [list(self.extract_feat(halve(images))), list(self.target_neck(self._extractor(), images))]
 
-    @torch.no_grad()
     def _frozen(self, images: Tensor, samples: SampleList) -> Frozen:
         maps = list(self.extract_feat(images))
         return Frozen([maps, *self._teaching_maps(images)], self._propose(maps, samples))
@@ -125,8 +124,7 @@ class SRFasterRCNN(TrainingModel, TwoStageDetector):
         images, samples = batch_inputs, batch_data_samples
         losses = {}
         if {"backbone", "rpn"}.isdisjoint(self.trainable):
-            frozen = self.cache(self._frozen, images, samples) if images.is_cpu else self._frozen(images, samples)
-            (maps, half, target), proposals = frozen
+            (maps, half, target), proposals = self.cache(self._frozen, images, samples)
             sub = self._sub_alone(images)  # too large to keep, and cheap to make again
         else:
             maps, sub = self.extract_with_sub(images)
@@ -160,8 +158,9 @@ class SRFasterRCNN(TrainingModel, TwoStageDetector):
             cfg["roi_head"].pop(key, None)
         return cfg
 
-    def deployed_state(self) -> dict[str, Tensor]:
-        return {key: value for key, value in self.state_dict().items() if not key.startswith(_TRAINING_ONLY)}
+    @classmethod
+    def deployed_state(cls, cfg: dict, state: dict[str, Tensor]) -> dict[str, Tensor]:
+        return {key: value for key, value in state.items() if not key.startswith(_TRAINING_ONLY)}
 
     def start_from(self, state: dict[str, Tensor], source: str) -> None:
         new = tuple(
@@ -169,7 +168,6 @@ class SRFasterRCNN(TrainingModel, TwoStageDetector):
         )
         fresh = {key: value for key, value in self.state_dict().items() if key.startswith(new)}
         load_weights(self, state | fresh, source, spare=_TRAINING_ONLY)
-        self.cache.entries.clear()
 
 
 def _classless(samples: SampleList) -> SampleList:

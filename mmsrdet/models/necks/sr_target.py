@@ -45,9 +45,7 @@ class _Dilated(TorchFunctionMode):
         dense = F.conv2d(x, weight, bias, 1, _twice(padding), _twice(dilation), groups)
         return F.max_pool2d(dense, stride, ceil_mode=True)
 
-    def max_pool(
-        self, x: Tensor, kernel_size: Any, stride: Any, padding: Any, dilation: Any, **options: Any
-    ) -> Tensor:
+    def max_pool(self, x: Tensor, kernel_size: Any, stride: Any, padding: Any, dilation: Any, **options: Any) -> Tensor:
         window = tuple(2 * side - 1 for side in _pair(kernel_size))
         # An even window grows by an odd amount, so the far side is padded by one more to keep the size.
         (top, bottom), (left, right) = (

@@ -63,7 +63,9 @@ class SRRoIHead(StandardRoIHead):
         loss_adversarial: dict | None = None,
         **standard: Any,
     ) -> None:
-        super().__init__(bbox_roi_extractor=bbox_roi_extractor, bbox_head=bbox_head, shared_head=shared_head, **standard)
+        super().__init__(
+            bbox_roi_extractor=bbox_roi_extractor, bbox_head=bbox_head, shared_head=shared_head, **standard
+        )
         if self.with_mask:
             raise InputError("SRRoIHead predicts boxes only; remove its mask_head")
         if (discriminator is None) != (loss_adversarial is None):
@@ -155,7 +157,12 @@ class SRRoIHead(StandardRoIHead):
         return {f"{prefix}_cls": losses.get("loss_cls", scores.sum()), f"{prefix}_bbox": losses["loss_bbox"]}
 
     def loss(
-        self, x: Maps, rpn_results_list: InstanceList, batch_data_samples: SampleList, half: Maps = (), target: Maps = ()
+        self,
+        x: Maps,
+        rpn_results_list: InstanceList,
+        batch_data_samples: SampleList,
+        half: Maps = (),
+        target: Maps = (),
     ) -> dict[str, Tensor]:
         """`half` are the half-size image's maps and `target` the target extractor's, if the generator is taught."""
         rois, targets = self._sample(rpn_results_list, batch_data_samples)

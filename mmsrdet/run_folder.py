@@ -5,10 +5,9 @@ from pathlib import Path
 
 from mmengine import Config
 
-from ..errors import InputError
-from ..evaluation.boxes import Metrics
-from ..files import PathLike, read_json
-from .config import load_config
+from .config_files import read_config
+from .errors import InputError
+from .files import PathLike, read_json
 
 RUN_FORMAT = 1
 
@@ -58,12 +57,12 @@ class RunFolder:
         return self.metrics_file.is_file()
 
     def config(self) -> Config:
-        cfg = load_config(self.config_file)
+        cfg = read_config(self.config_file)
         if cfg.get("run_format", RUN_FORMAT) > RUN_FORMAT:
             raise InputError(f"{self.path}: written by a newer mmsrdet; upgrade to read it")
         return cfg
 
-    def metrics(self) -> Metrics:
+    def metrics(self) -> dict[str, float | None]:
         return read_json(self.metrics_file)
 
 

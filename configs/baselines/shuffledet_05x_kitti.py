@@ -1,0 +1,4 @@
+# At width 0.5.
+_base_ = "shuffledet_1x_kitti.py"
+
+model = dict(backbone=dict(width=0.5), bbox_head=dict(in_channels=384))

@@ -1,0 +1,10 @@
+# light.py, taught by any finished run: --cfg-options model.teacher.run=RUN
+_base_ = "light.py"
+
+model = dict(
+    _delete_=True,
+    type="ImitationDetector",
+    student=_base_.model,
+    teacher=dict(run="work_dirs/light_teacher_r18"),
+    losses=[dict(type="FeatureImitationLoss")],
+)

@@ -1,0 +1,4 @@
+# Table 10: RoIAlign in place of RoIPool.
+_base_ = "../sr_mobilenet_voc.py"
+
+model = dict(roi_head=dict(bbox_roi_extractor=dict(roi_layer=dict(type="RoIAlign"))))

@@ -1,0 +1,10 @@
+# Feature super-resolution with ResNet-101 on VOC.
+_base_ = [
+    "../_base_/models/sr_rcnn_r101_c4.py",
+    "../_base_/datasets/voc.py",
+    "../_base_/schedules/sgd_12e.py",
+    "../_base_/schedules/sr_stages.py",
+    "../_base_/runtime.py",
+]
+
+model = dict(roi_head=dict(bbox_head=dict(num_classes=20)))

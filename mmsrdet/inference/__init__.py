@@ -1,0 +1,1 @@
+"""Getting a finished run ready for use elsewhere."""

@@ -1,0 +1,29 @@
+"""The layer that takes a student's map to its teacher's channels."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+class Adapter(nn.Conv2d):
+    """A convolution. The authors follow it with a ReLU, which cannot match a signed map such as FPN's."""
+
+    def __init__(self, inputs: int, outputs: int, *, kernel_size: int = 3, relu: bool = False) -> None:
+        super().__init__(inputs, outputs, kernel_size, padding=kernel_size // 2)
+        self.activation = nn.ReLU() if relu else nn.Identity()
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.activation(super().forward(features))
+
+    def at(self, features: Tensor, mask: Tensor) -> Tensor:
+        """The (cells, C) outputs under the (N, H, W) `mask`, with no work for the other cells."""
+        if mask.sum() * 4 > mask.numel():
+            return self(features).permute(0, 2, 3, 1)[mask]
+        side = self.kernel_size[0]
+        padded = F.pad(features.permute(0, 2, 3, 1), (0, 0, *[side // 2] * 4))
+        _, height, width, channels = padded.shape
+        image, y, x = mask.nonzero(as_tuple=True)
+        steps = torch.arange(side, device=mask.device)
+        cells = ((image * height + y) * width + x)[:, None] + (steps[:, None] * width + steps).flatten()
+        patches = padded.reshape(-1, channels).index_select(0, cells.flatten()).view(len(cells), side * side * channels)
+        return self.activation(F.linear(patches, self.weight.permute(0, 2, 3, 1).flatten(1), self.bias))

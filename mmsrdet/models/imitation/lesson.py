@@ -1,0 +1,83 @@
+"""What a distillation loss is told when it is built, and what it is given at each step."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from mmdet.models.task_modules import AnchorGenerator
+from mmdet.structures import SampleList
+from mmdet.structures.bbox import get_box_tensor
+from torch import Tensor, nn
+
+from .adapter import Adapter
+from .levels import Pair
+from .masks import square_anchors
+
+
+def dense_head(detector: Any) -> Any:
+    """The head that reads the maps: the RPN, or a one-stage detector's own."""
+    return getattr(detector, "rpn_head", None) or getattr(detector, "bbox_head", None)
+
+
+@dataclass
+class Lesson:
+    """One step's material. Lists over levels follow `pairs`, and maps are cut to their common size."""
+
+    student: Any
+    teacher: Any
+    pairs: Sequence[Pair]
+    adapters: Sequence[Adapter]
+    samples: SampleList
+    all_student_maps: Sequence[Tensor]
+    all_teacher_maps: Sequence[Tensor]
+    calls: dict[nn.Module, tuple[tuple, Any]]  # the first inputs and output of each watched student module
+
+    @cached_property
+    def sizes(self) -> list[tuple[int, int]]:
+        both = [(self.all_student_maps[p.student].shape, self.all_teacher_maps[p.teacher].shape) for p in self.pairs]
+        return [(min(ours[2], theirs[2]), min(ours[3], theirs[3])) for ours, theirs in both]
+
+    def cut(self, maps: Sequence[Tensor]) -> list[Tensor]:
+        return [one[..., :height, :width] for one, (height, width) in zip(maps, self.sizes, strict=True)]
+
+    @cached_property
+    def student_maps(self) -> list[Tensor]:
+        return self.cut([self.all_student_maps[pair.student] for pair in self.pairs])
+
+    @cached_property
+    def teacher_maps(self) -> list[Tensor]:
+        return self.cut([self.all_teacher_maps[pair.teacher] for pair in self.pairs])
+
+    @cached_property
+    def adapted(self) -> list[Tensor]:
+        return [adapter(one).float() for adapter, one in zip(self.adapters, self.student_maps, strict=True)]
+
+    @property
+    def boxes(self) -> list[Tensor]:
+        return [get_box_tensor(sample.gt_instances.bboxes) for sample in self.samples]
+
+    @cached_property
+    def anchors(self) -> list[Tensor]:
+        """The student's (H, W, K, 4) anchors, or squares if it has none."""
+        generator = getattr(dense_head(self.student), "prior_generator", None)
+        device = self.student_maps[0].device
+        if not isinstance(generator, AnchorGenerator):
+            return [square_anchors(size, p.stride, device) for size, p in zip(self.sizes, self.pairs, strict=True)]
+        strides = [stride for stride, _ in generator.strides]
+        return [
+            generator.single_level_grid_priors(size, strides.index(pair.stride), device=device).view(*size, -1, 4)
+            if pair.stride in strides
+            else square_anchors(size, pair.stride, device)
+            for size, pair in zip(self.sizes, self.pairs, strict=True)
+        ]
+
+
+class DistillationLoss(nn.Module):
+    """`forward(lesson)` returns named losses, and figures to log under names without "loss"."""
+
+    reads_heads = False  # whether it runs the teacher's heads, whose classes must then be the student's
+
+    def prepare(self, student: Any, teacher: Any, pairs: Sequence[Pair]) -> Sequence[nn.Module]:
+        """Check the wiring, make any weights, and return the student's modules whose calls it must see."""
+        return ()

@@ -1,0 +1,44 @@
+"""Which cells a student imitates. A mask is (H, W) booleans for each level of one image.
+
+Anchors are (H, W, K, 4) for each level, and boxes (G, 4), both as (x1, y1, x2, y2) in input pixels.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from mmdet.structures.bbox import bbox_overlaps
+from torch import Tensor
+
+_PAIRS_AT_ONCE = 1 << 21
+
+
+def fine_grained_mask(anchors: Sequence[Tensor], boxes: Tensor, psi: float, *, per_level: bool) -> list[Tensor]:
+    """Wang et al.'s: the cells with an anchor whose IoU with a box is above ψ times that box's best.
+
+    The best is taken over all levels, or within each if `per_level`.
+    """
+    if per_level:
+        return [fine_grained_mask([level], boxes, psi, per_level=False)[0] for level in anchors]
+    flat = torch.cat([level.reshape(-1, 4) for level in anchors])
+    marked = flat.new_zeros(len(flat), dtype=torch.bool)
+    for chunk in boxes.split(max(_PAIRS_AT_ONCE // len(flat), 1)):
+        overlap = bbox_overlaps(chunk, flat)
+        marked |= (overlap > psi * overlap.amax(1, keepdim=True)).any(0)
+    levels = marked.split([level[..., 0].numel() for level in anchors])
+    return [hits.view(level.shape[:3]).any(2) for hits, level in zip(levels, anchors, strict=True)]
+
+
+def box_mask(size: Sequence[int], stride: float, boxes: Tensor) -> Tensor:
+    """The cells that some box touches."""
+
+    def touched(axis: int, cells: int) -> Tensor:
+        edge = torch.arange(cells, device=boxes.device) * stride
+        return ((boxes[:, [axis]] < edge + stride) & (boxes[:, [axis + 2]] > edge)).float()
+
+    return touched(1, size[0]).T @ touched(0, size[1]) > 0
+
+
+def square_anchors(size: Sequence[int], stride: float, device: torch.device) -> Tensor:
+    """For a student with no anchors: a square of four strides on each cell."""
+    y, x = torch.meshgrid(*((torch.arange(cells, device=device) + 0.5) * stride for cells in size), indexing="ij")
+    return torch.stack([x - 2 * stride, y - 2 * stride, x + 2 * stride, y + 2 * stride], dim=-1)[:, :, None]
