@@ -66,7 +66,9 @@ def reached(model, loss):
     """The names of the weights to which `loss` gives a gradient that is not zero."""
     named = [(name, weight) for name, weight in model.named_parameters() if weight.requires_grad]
     gradients = torch.autograd.grad(loss, [weight for _, weight in named], allow_unused=True, retain_graph=True)
-    return {name for (name, _), gradient in zip(named, gradients, strict=True) if gradient is not None and gradient.any()}
+    return {
+        name for (name, _), gradient in zip(named, gradients, strict=True) if gradient is not None and gradient.any()
+    }
 
 
 def parts(names):

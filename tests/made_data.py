@@ -33,7 +33,9 @@ def _coco(root, objects):
 def _tt100k(root, objects):
     keys = "xmin", "ymin", "xmax", "ymax"
     images = {
-        stem: dict(path=f"train/{stem}.png", objects=[dict(category=n, bbox=dict(zip(keys, b, strict=True))) for n, *b in own])
+        stem: dict(
+            path=f"train/{stem}.png", objects=[dict(category=n, bbox=dict(zip(keys, b, strict=True))) for n, *b in own]
+        )
         for stem, own in objects.items()
     }
     return write(root / "annotations.json", json.dumps(dict(types=CLASSES, imgs=images), indent=1)), "train"

@@ -45,6 +45,8 @@ def load_config(path: PathLike, options: Mapping[str, Any] | None = None) -> Con
     if "data_root" in options:
         options["data_root"] = str(options["data_root"])
         _move_data(cfg, options["data_root"])
+    if cfg.get("classes") == "auto" and any(key.endswith(".num_classes") for key in options):
+        cfg.classes = None  # a number that was asked for is checked, not replaced
     cfg.merge_from_dict(options)
     cfg.setdefault("default_scope", "mmdet")
     if "model" not in cfg:

@@ -39,7 +39,9 @@ def run_that_finds(base_run, tmp_path):
 
 
 def test_seeds_share_a_row_and_changes_have_intervals(run_that_finds):
-    runs = [run_that_finds(*args) for args in [("none", False), ("all", True), ("mix_seed0", True), ("mix_seed1", False)]]
+    runs = [
+        run_that_finds(*args) for args in [("none", False), ("all", True), ("mix_seed0", True), ("mix_seed1", False)]
+    ]
     assert benchmark_rows(runs, baseline=runs[0], columns=["AP", "AP_l"]) == [
         ["Run", "AP", "AP_l", "ΔAP (95%)"],
         ["none", "0.0", "n/a", ""],
@@ -73,7 +75,12 @@ def test_hits_are_green_and_misses_blue(run_that_finds, tmp_path):
     (path,) = draw_side_by_side([run_that_finds("all", True), run_that_finds("none", False)], tmp_path / "out", count=1)
     hits, misses, _ = np.array_split(np.array(Image.open(path).convert("RGB"), int)[:-60], 3, axis=1)
     green, blue = (0x00, 0xE0, 0x40), (0x20, 0x80, 0xFF)
-    assert [(abs(panel - colour) < 30).all(2).sum() > 50 for panel in (hits, misses) for colour in (green, blue)] == [1, 0, 0, 1]
+    assert [(abs(panel - colour) < 30).all(2).sum() > 50 for panel in (hits, misses) for colour in (green, blue)] == [
+        1,
+        0,
+        0,
+        1,
+    ]
 
 
 def test_the_probe_puts_the_exact_target_nearer_than_the_naive_one(base_run):

@@ -19,7 +19,9 @@ def dataset_of(data, *steps, **options):
 
 def boxes_cover_the_white(item):
     sample, covered = item["data_samples"], torch.zeros(item["inputs"].shape, dtype=torch.bool)
-    for x1, y1, x2, y2 in torch.cat([sample.gt_instances.bboxes.tensor, sample.ignored_instances.bboxes.tensor]).round().int():
+    for x1, y1, x2, y2 in (
+        torch.cat([sample.gt_instances.bboxes.tensor, sample.ignored_instances.bboxes.tensor]).round().int()
+    ):
         covered[:, y1:y2, x1:x2] = True
     return torch.equal(item["inputs"] > 127, covered)
 
@@ -45,7 +47,9 @@ SAVERS = {
 @pytest.mark.parametrize("kind", ["voc", "yolo"])
 @pytest.mark.parametrize(
     ("saver", "suffix"),
-    [(name, ".png") for name in SAVERS] + [("turned left", s) for s in (".jpg", ".tif", ".webp")] + [("16-bit", ".tif")],
+    [(name, ".png") for name in SAVERS]
+    + [("turned left", s) for s in (".jpg", ".tif", ".webp")]
+    + [("16-bit", ".tif")],
 )
 def test_boxes_land_on_their_objects(saver, suffix, kind, tmp_path):
     data, images = make(kind, tmp_path)
@@ -73,7 +77,11 @@ def test_classes_go_by_name_backgrounds_stay_and_crowds_are_ignored(tmp_path):
     coco["annotations"][2]["iscrowd"] = 1
     dataset = dataset_of(write(data, json.dumps(coco)), metainfo=dict(classes=("dog", "bird", "cat")))
     samples = [dataset[index]["data_samples"] for index in range(len(dataset))]
-    assert [(s.gt_instances.labels.tolist(), len(s.ignored_instances)) for s in samples] == [([2, 0], 0), ([], 0), ([], 1)]
+    assert [(s.gt_instances.labels.tolist(), len(s.ignored_instances)) for s in samples] == [
+        ([2, 0], 0),
+        ([], 0),
+        ([], 1),
+    ]
     with pytest.raises(InputError, match=r"annotations\[0\]: unknown class 'cat'"):
         dataset_of(data, metainfo=dict(classes=("dog",)))
 

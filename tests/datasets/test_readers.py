@@ -17,7 +17,9 @@ def read(data):
 
 def objects_of(labels):
     return {
-        unicodedata.normalize("NFC", Path(r.path).stem): [(b.name, *(round(c, 6) for c in b.corners)) for b in r.visible()]
+        unicodedata.normalize("NFC", Path(r.path).stem): [
+            (b.name, *(round(c, 6) for c in b.corners)) for b in r.visible()
+        ]
         for r in labels.records
     }
 
@@ -131,7 +133,9 @@ def test_cocos_own_layout(tmp_path):
 
 def test_a_validation_split_is_made_when_there_is_none(tmp_path):
     data, _ = make("voc", tmp_path, {str(n): OBJECTS["a"] for n in range(20)})
-    train, val, _, other = ({r.id for r in labels_of(s).records} for seed in (0, 1) for s in choose_sources(data, seed=seed))
+    train, val, _, other = (
+        {r.id for r in labels_of(s).records} for seed in (0, 1) for s in choose_sources(data, seed=seed)
+    )
     assert (len(train), len(val), len(train | val)) == (16, 4, 20)
     assert val == {r.id for r in choose_sources(data)[1].read().records} != other
     with pytest.raises(InputError, match="20 images are in both"):
@@ -155,7 +159,13 @@ def test_listed_splits_are_used_and_never_overlap(tmp_path):
         ("kitti", 4, 5, 6, []),
         ("voc", 12, 27, 4, []),
         ("voc_custom", 4, 49, 0, ["boxes of zero size, dropped"]),
-        ("yolo/config.yaml", 5, 13, 0, ["images with no label file, kept as background", "label files with no image, left out"]),
+        (
+            "yolo/config.yaml",
+            5,
+            13,
+            0,
+            ["images with no label file, kept as background", "label files with no image, left out"],
+        ),
     ],
 )
 def test_the_real_samples(reference, data, images, objects, ignored, noted):

@@ -40,7 +40,9 @@ def test_a_finished_run_holds_the_model_to_deploy(sr_run):
 
 def test_mmdets_inference_tools_open_a_run(sr_run, scenes):
     image = str(scenes / "images/val_000001.jpg")
-    found = inference_detector(init_detector(sr_run.config_file, str(sr_run.weights), device="cpu"), image).pred_instances
+    found = inference_detector(
+        init_detector(sr_run.config_file, str(sr_run.weights), device="cpu"), image
+    ).pred_instances
     saved = [result["score"] for result in json.loads(sr_run.results.read_text()) if result["image_id"] == 1]
     assert saved and found.scores.tolist() == pytest.approx(saved, abs=1e-4)
     inferencer = DetInferencer(str(sr_run.config_file), str(sr_run.weights), device="cpu", show_progress=False)
@@ -133,12 +135,17 @@ def test_fine_tuning_on_other_classes_whose_ids_differ_between_splits(base_run, 
     key = "backbone.conv1.weight"
     assert torch.equal(weights(run.weights)[key], weights(base_run.weights)[key])
     assert run.config().classes == ("cat", "dog")
-    assert {(r["category_name"], r["category_id"]) for r in json.loads(run.results.read_text())} == {("cat", 90), ("dog", 5)}
+    assert {(r["category_name"], r["category_id"]) for r in json.loads(run.results.read_text())} == {
+        ("cat", 90),
+        ("dog", 5),
+    }
 
 
 def test_a_student_is_deployed_and_tested_without_its_teacher(base_run, quick, tmp_path):
     teacher = shutil.copytree(base_run.path, tmp_path / "teacher")
-    cfg = load_config(CONFIGS / "imitation/light_imitation.py", quick | {"model.teacher.run": str(teacher), "precision": "mixed"})
+    cfg = load_config(
+        CONFIGS / "imitation/light_imitation.py", quick | {"model.teacher.run": str(teacher), "precision": "mixed"}
+    )
     run = train(cfg, tmp_path / "run")
     shutil.rmtree(teacher)
     assert parts(weights(run.weights)) == {"backbone", "bbox_head"}

@@ -24,7 +24,9 @@ def random_case(seed):
     for number in range(1, 120):
         box = [*rng.integers(0, 200, 2).tolist(), *np.round(2 ** rng.uniform(3, 7.5, 2)).tolist()]
         place = dict(image_id=ids[rng.integers(11)], category_id=int(rng.choice([7, 3])))
-        annotations.append(dict(place, id=number, bbox=box, area=0.8 * box[2] * box[3], iscrowd=int(rng.random() < 0.1)))
+        annotations.append(
+            dict(place, id=number, bbox=box, area=0.8 * box[2] * box[3], iscrowd=int(rng.random() < 0.1))
+        )
         for _ in range(rng.integers(3)):
             moved = np.array(box) + rng.normal(0, 0.08, 4) * (box[2:] * 2)
             results.append(dict(place, bbox=moved.tolist(), score=round(rng.random(), 1)))
@@ -64,7 +66,10 @@ def test_a_bootstrap_draw_equals_pycocotools_on_the_repeated_images(tmp_path):
     ours = resampled_ap(labels, read_results(files[1], labels), weights, SIZE_BINS, None)
 
     drawn = list(enumerate(np.repeat([image["id"] for image in truth["images"]], weights[0])))
-    boxes, found = ([dict(x, image_id=new) for new, old in drawn for x in xs if x["image_id"] == old] for xs in (truth["annotations"], results))
+    boxes, found = (
+        [dict(x, image_id=new) for new, old in drawn for x in xs if x["image_id"] == old]
+        for xs in (truth["annotations"], results)
+    )
     truth.update(images=[dict(id=new) for new, _ in drawn], annotations=[dict(b, id=n) for n, b in enumerate(boxes, 1)])
     expected = by_pycocotools(*save(tmp_path, truth, found))
     assert weights.max() > 1

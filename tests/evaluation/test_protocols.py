@@ -36,7 +36,9 @@ def detections(*rows):
 )
 def test_the_command_gives_the_reference_figures(reference, tmp_path, protocol, truth, results, more):
     folder = reference / "scoring" / protocol
-    done = tool("evaluate", "--protocol", protocol, folder / truth, folder / results, *more, "--json", tmp_path / "m.json")
+    done = tool(
+        "evaluate", "--protocol", protocol, folder / truth, folder / results, *more, "--json", tmp_path / "m.json"
+    )
     assert done.returncode == 0, done.stderr
     expected, ours = (json.loads(path.read_text()) for path in (folder / "expected.json", tmp_path / "m.json"))
     assert {key: ours[key] for key in expected} == pytest.approx(expected, abs=1e-5)
@@ -136,6 +138,9 @@ def test_results_find_their_image_and_class(tmp_path, names):
 def test_all_faults_in_results_are_listed(tmp_path):
     good = dict(image_id=0, category_id=1)
     with pytest.raises(InputError, match=r"(?s)results\.json: 3 problems.*image 5.*result 2.*id 9"):
-        read_results(results_file(tmp_path, good | dict(image_id=5), good | dict(category_id=9), good | dict(score=np.nan)), labels_with([]))
+        read_results(
+            results_file(tmp_path, good | dict(image_id=5), good | dict(category_id=9), good | dict(score=np.nan)),
+            labels_with([]),
+        )
     with pytest.raises(InputError, match=r"(?s)result 1 is malformed.*result 2 lacks 'image_id'"):
         read_results(results_file(tmp_path, good, good | dict(bbox=[1, 2]), dict(category_id=1)), labels_with([]))

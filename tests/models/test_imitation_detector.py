@@ -42,7 +42,9 @@ def detector(kind):
         return one_stage(kind)
     if kind == "light":
         return load_config(CONFIGS / "imitation/light.py").model.to_dict()
-    return tiny_config(dict(base="baselines/base_r18.py", fpn="baselines/fpn_r18.py", sr="sr/sr_r18.py")[kind]).model.to_dict()
+    return tiny_config(
+        dict(base="baselines/base_r18.py", fpn="baselines/fpn_r18.py", sr="sr/sr_r18.py")[kind]
+    ).model.to_dict()
 
 
 @pytest.fixture
@@ -104,7 +106,10 @@ def test_the_teacher_never_changes_and_is_in_no_checkpoint(wrap):
     torch.testing.assert_close(teacher.state_dict(), before, atol=0, rtol=0)
     assert not any(module.training for module in teacher.modules())
     assert parts(model.state_dict()) == {"student", "adapters", "losses"}
-    assert model.deployed_state(dict(student=detector("light")), model.state_dict()).keys() == model.student.state_dict().keys()
+    assert (
+        model.deployed_state(dict(student=detector("light")), model.state_dict()).keys()
+        == model.student.state_dict().keys()
+    )
     assert model.double().teacher.detector.backbone.conv1.weight.dtype == torch.float64
 
 
@@ -149,8 +154,17 @@ def test_faults_stop_the_build_and_name_the_cause(wrap, tmp_path):
     for teacher, message in [
         (dict(run=str(tmp_path / "nowhere")), "nowhere: no such run folder"),
         (dict(config=str(tmp_path / "teacher.py"), checkpoint="gone.pth"), r"gone\.pth: no such checkpoint"),
-        (dict(config=str(tmp_path / "other.py"), checkpoint=str(tmp_path / "teacher.pth")), r"teacher\.pth does not fit"),
+        (
+            dict(config=str(tmp_path / "other.py"), checkpoint=str(tmp_path / "teacher.pth")),
+            r"teacher\.pth does not fit",
+        ),
         (dict(config=str(tmp_path / "teacher.py")), "both `config` and `checkpoint`"),
     ]:
         with pytest.raises(InputError, match=message):
-            model_of(Config(dict(model=dict(type="ImitationDetector", student=detector("light"), teacher=teacher, losses=[FINE]))))
+            model_of(
+                Config(
+                    dict(
+                        model=dict(type="ImitationDetector", student=detector("light"), teacher=teacher, losses=[FINE])
+                    )
+                )
+            )

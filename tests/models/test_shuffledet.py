@@ -26,7 +26,13 @@ def test_shapes_follow_table_s1(config):
     for part in model.backbone.children():
         x = part(x)
         shapes.append((*x.shape[1:], len(part)))
-    assert [shape[:3] for shape in shapes] == [(16, 192, 624), (240, 96, 312), (480, 48, 156), (960, 24, 78), (768, 24, 78)]
+    assert [shape[:3] for shape in shapes] == [
+        (16, 192, 624),
+        (240, 96, 312),
+        (480, 48, 156),
+        (960, 24, 78),
+        (768, 24, 78),
+    ]
     assert [shape[3] for shape in shapes[1:]] == [4, 6, 4, 2]
     assert model.bbox_head.conv(x).shape == (1, 72, 24, 78)
 
@@ -47,7 +53,9 @@ def head_and_outputs():
     """Three 16 px anchors in a row, with confidences 0.5, 0.2 and 0.1."""
     generator = dict(type="YOLOAnchorGenerator", strides=[16], base_sizes=[[(16, 16)]])
     test_cfg = ConfigDict(nms_pre=2, score_thr=0, nms=dict(type="nms", iou_threshold=0.4), max_per_img=64)
-    head = MODELS.build(dict(type="ShuffleDetHead", num_classes=2, in_channels=1, anchor_generator=generator, test_cfg=test_cfg))
+    head = MODELS.build(
+        dict(type="ShuffleDetHead", num_classes=2, in_channels=1, anchor_generator=generator, test_cfg=test_cfg)
+    )
     logits = torch.tensor([[0.75, 0.5, 0.5], [0.25, 0.5, 0.5]]).log().view(1, 2, 1, 3)
     return head, ([logits], [torch.zeros(1, 4, 1, 3)], [torch.tensor([0.5, 0.2, 0.1]).logit().view(1, 1, 1, 3)])
 
@@ -75,6 +83,8 @@ def test_with_no_objects_only_the_background_outside_ignored_regions_counts():
 
 def test_score_is_confidence_times_class_probability():
     head, outputs = head_and_outputs()
-    (found,) = head.predict_by_feat(*outputs, batch_img_metas=[dict(img_shape=(16, 48), scale_factor=(2, 2))], rescale=True)
+    (found,) = head.predict_by_feat(
+        *outputs, batch_img_metas=[dict(img_shape=(16, 48), scale_factor=(2, 2))], rescale=True
+    )
     assert found.scores.tolist() == pytest.approx([0.5 * 0.75, 0.2 * 0.5])
     assert found.bboxes.tolist() == [[0, 0, 8, 8], [8, 0, 16, 8]]

@@ -177,7 +177,9 @@ def test_under_bfloat16_rois_and_losses_stay_in_float32():
     model = sr_model()
     keep_boxes_in_float32(model)
     seen = []
-    model.roi_head.bbox_roi_extractor.roi_layers[0].register_forward_pre_hook(lambda _, args: seen.append(args[1].dtype))
+    model.roi_head.bbox_roi_extractor.roi_layers[0].register_forward_pre_hook(
+        lambda _, args: seen.append(args[1].dtype)
+    )
     with torch.autocast("cpu"):
         total, losses = model.parse_losses(model.loss(*batch(MIXED_BOXES)))
     total.backward()

@@ -1,0 +1,215 @@
+Collections:
+- Name: Baselines
+  README: README.md
+- Name: Feature super-resolution
+  README: docs/super-resolution.md
+  Paper:
+    Title: 'Better to Follow, Follow to Be Better: Towards Precise Supervision of Feature Super-Resolution for Small Object Detection'
+- Name: Feature imitation
+  README: docs/imitation.md
+  Paper:
+    Title: Distilling Object Detectors with Fine-grained Feature Imitation
+- Name: Demo
+  README: README.md
+Models:
+- Name: base_r18_stock
+  In Collection: Baselines
+  Config: configs/baselines/ablations/base_r18_stock.py
+- Name: base_mobilenet_coco
+  In Collection: Baselines
+  Config: configs/baselines/base_mobilenet_coco.py
+- Name: base_mobilenet_tt100k
+  In Collection: Baselines
+  Config: configs/baselines/base_mobilenet_tt100k.py
+- Name: base_mobilenet_voc
+  In Collection: Baselines
+  Config: configs/baselines/base_mobilenet_voc.py
+- Name: base_r101_coco
+  In Collection: Baselines
+  Config: configs/baselines/base_r101_coco.py
+- Name: base_r101_tt100k
+  In Collection: Baselines
+  Config: configs/baselines/base_r101_tt100k.py
+- Name: base_r101_voc
+  In Collection: Baselines
+  Config: configs/baselines/base_r101_voc.py
+- Name: base_r101h_coco
+  In Collection: Baselines
+  Config: configs/baselines/base_r101h_coco.py
+- Name: base_r101h_voc
+  In Collection: Baselines
+  Config: configs/baselines/base_r101h_voc.py
+- Name: base_r18
+  In Collection: Baselines
+  Config: configs/baselines/base_r18.py
+- Name: base_r50_coco
+  In Collection: Baselines
+  Config: configs/baselines/base_r50_coco.py
+- Name: base_r50_tt100k
+  In Collection: Baselines
+  Config: configs/baselines/base_r50_tt100k.py
+- Name: base_r50_voc
+  In Collection: Baselines
+  Config: configs/baselines/base_r50_voc.py
+- Name: base_vgg11_voc
+  In Collection: Baselines
+  Config: configs/baselines/base_vgg11_voc.py
+- Name: base_vgg16_voc
+  In Collection: Baselines
+  Config: configs/baselines/base_vgg16_voc.py
+- Name: fpn_r18
+  In Collection: Baselines
+  Config: configs/baselines/fpn_r18.py
+- Name: fpn_r50_coco
+  In Collection: Baselines
+  Config: configs/baselines/fpn_r50_coco.py
+- Name: fpn_r50h_coco
+  In Collection: Baselines
+  Config: configs/baselines/fpn_r50h_coco.py
+- Name: shuffledet_025x_kitti
+  In Collection: Baselines
+  Config: configs/baselines/shuffledet_025x_kitti.py
+- Name: shuffledet_05x_kitti
+  In Collection: Baselines
+  Config: configs/baselines/shuffledet_05x_kitti.py
+- Name: shuffledet_1x_kitti
+  In Collection: Baselines
+  Config: configs/baselines/shuffledet_1x_kitti.py
+- Name: base_mobilenet_tt100k_roi_align
+  In Collection: Feature super-resolution
+  Config: configs/sr/ablations/base_mobilenet_tt100k_roi_align.py
+- Name: base_mobilenet_voc_roi_align
+  In Collection: Feature super-resolution
+  Config: configs/sr/ablations/base_mobilenet_voc_roi_align.py
+- Name: base_r101_tt100k_roi_align
+  In Collection: Feature super-resolution
+  Config: configs/sr/ablations/base_r101_tt100k_roi_align.py
+- Name: base_r101_voc_roi_align
+  In Collection: Feature super-resolution
+  Config: configs/sr/ablations/base_r101_voc_roi_align.py
+- Name: base_r50_tt100k_roi_align
+  In Collection: Feature super-resolution
+  Config: configs/sr/ablations/base_r50_tt100k_roi_align.py
+- Name: base_r50_voc_roi_align
+  In Collection: Feature super-resolution
+  Config: configs/sr/ablations/base_r50_voc_roi_align.py
+- Name: sr_mobilenet_voc_roi_align
+  In Collection: Feature super-resolution
+  Config: configs/sr/ablations/sr_mobilenet_voc_roi_align.py
+- Name: sr_r101_voc_roi_align
+  In Collection: Feature super-resolution
+  Config: configs/sr/ablations/sr_r101_voc_roi_align.py
+- Name: sr_r18_control
+  In Collection: Feature super-resolution
+  Config: configs/sr/ablations/sr_r18_control.py
+- Name: sr_r18_exact_target
+  In Collection: Feature super-resolution
+  Config: configs/sr/ablations/sr_r18_exact_target.py
+- Name: sr_r18_naive_target
+  In Collection: Feature super-resolution
+  Config: configs/sr/ablations/sr_r18_naive_target.py
+- Name: sr_r18_no_adversarial
+  In Collection: Feature super-resolution
+  Config: configs/sr/ablations/sr_r18_no_adversarial.py
+- Name: sr_r18_no_generator
+  In Collection: Feature super-resolution
+  Config: configs/sr/ablations/sr_r18_no_generator.py
+- Name: sr_r18_no_supervision
+  In Collection: Feature super-resolution
+  Config: configs/sr/ablations/sr_r18_no_supervision.py
+- Name: sr_r50_tt100k_perceptual_gan
+  In Collection: Feature super-resolution
+  Config: configs/sr/ablations/sr_r50_tt100k_perceptual_gan.py
+- Name: sr_r50_tt100k_sub_conv2
+  In Collection: Feature super-resolution
+  Config: configs/sr/ablations/sr_r50_tt100k_sub_conv2.py
+- Name: sr_r50_tt100k_sub_conv3
+  In Collection: Feature super-resolution
+  Config: configs/sr/ablations/sr_r50_tt100k_sub_conv3.py
+- Name: sr_r50_tt100k_unified
+  In Collection: Feature super-resolution
+  Config: configs/sr/ablations/sr_r50_tt100k_unified.py
+- Name: sr_r50_voc_roi_align
+  In Collection: Feature super-resolution
+  Config: configs/sr/ablations/sr_r50_voc_roi_align.py
+- Name: sr_mobilenet_coco
+  In Collection: Feature super-resolution
+  Config: configs/sr/sr_mobilenet_coco.py
+- Name: sr_mobilenet_tt100k
+  In Collection: Feature super-resolution
+  Config: configs/sr/sr_mobilenet_tt100k.py
+- Name: sr_mobilenet_voc
+  In Collection: Feature super-resolution
+  Config: configs/sr/sr_mobilenet_voc.py
+- Name: sr_r101_coco
+  In Collection: Feature super-resolution
+  Config: configs/sr/sr_r101_coco.py
+- Name: sr_r101_tt100k
+  In Collection: Feature super-resolution
+  Config: configs/sr/sr_r101_tt100k.py
+- Name: sr_r101_voc
+  In Collection: Feature super-resolution
+  Config: configs/sr/sr_r101_voc.py
+- Name: sr_r18
+  In Collection: Feature super-resolution
+  Config: configs/sr/sr_r18.py
+- Name: sr_r50_coco
+  In Collection: Feature super-resolution
+  Config: configs/sr/sr_r50_coco.py
+- Name: sr_r50_tt100k
+  In Collection: Feature super-resolution
+  Config: configs/sr/sr_r50_tt100k.py
+- Name: sr_r50_voc
+  In Collection: Feature super-resolution
+  Config: configs/sr/sr_r50_voc.py
+- Name: shuffledet_025x_kitti_supplement_anchors
+  In Collection: Feature imitation
+  Config: configs/imitation/ablations/shuffledet_025x_kitti_supplement_anchors.py
+- Name: shuffledet_kitti_box_mask
+  In Collection: Feature imitation
+  Config: configs/imitation/ablations/shuffledet_kitti_box_mask.py
+- Name: shuffledet_kitti_logits
+  In Collection: Feature imitation
+  Config: configs/imitation/ablations/shuffledet_kitti_logits.py
+- Name: shuffledet_kitti_psi_0
+  In Collection: Feature imitation
+  Config: configs/imitation/ablations/shuffledet_kitti_psi_0.py
+- Name: shuffledet_kitti_psi_01
+  In Collection: Feature imitation
+  Config: configs/imitation/ablations/shuffledet_kitti_psi_01.py
+- Name: shuffledet_kitti_psi_09
+  In Collection: Feature imitation
+  Config: configs/imitation/ablations/shuffledet_kitti_psi_09.py
+- Name: shuffledet_kitti_whole_map
+  In Collection: Feature imitation
+  Config: configs/imitation/ablations/shuffledet_kitti_whole_map.py
+- Name: fpn_r50_to_r50h_coco
+  In Collection: Feature imitation
+  Config: configs/imitation/fpn_r50_to_r50h_coco.py
+- Name: light
+  In Collection: Feature imitation
+  Config: configs/imitation/light.py
+- Name: light_imitation
+  In Collection: Feature imitation
+  Config: configs/imitation/light_imitation.py
+- Name: light_teacher_r18
+  In Collection: Feature imitation
+  Config: configs/imitation/light_teacher_r18.py
+- Name: r101_to_r101h_coco
+  In Collection: Feature imitation
+  Config: configs/imitation/r101_to_r101h_coco.py
+- Name: r101_to_r101h_voc
+  In Collection: Feature imitation
+  Config: configs/imitation/r101_to_r101h_voc.py
+- Name: r101_to_r50_voc
+  In Collection: Feature imitation
+  Config: configs/imitation/r101_to_r50_voc.py
+- Name: shuffledet_1x_to_025x_kitti
+  In Collection: Feature imitation
+  Config: configs/imitation/shuffledet_1x_to_025x_kitti.py
+- Name: shuffledet_1x_to_05x_kitti
+  In Collection: Feature imitation
+  Config: configs/imitation/shuffledet_1x_to_05x_kitti.py
+- Name: vgg16_to_vgg11_voc
+  In Collection: Feature imitation
+  Config: configs/imitation/vgg16_to_vgg11_voc.py

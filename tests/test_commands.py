@@ -1,0 +1,126 @@
+"""The commands as users type them: through mim, from each kind of install."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+import torch
+from helpers import CONFIGS, ROOT, TINY, tiny_config, tool
+from made_data import write
+
+from mmsrdet.config_files import write_config
+from mmsrdet.engine.config import load_config
+from mmsrdet.engine.testing import score_checkpoint
+from mmsrdet.engine.training import train
+from mmsrdet.run_folder import RunFolder
+
+
+def python(*args, cwd=None, **env):
+    done = subprocess.run(
+        [sys.executable, *map(str, args)], capture_output=True, text=True, cwd=cwd, env=os.environ | env
+    )
+    assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-3000:]
+    return done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("script", sorted((ROOT / "tools").rglob("*.py")), ids=lambda path: path.stem)
+def test_help_needs_no_torch(script):
+    output = python("-X", "importtime", script, "--help")
+    assert "usage:" in output and " torch\n" not in output
+
+
+def test_scoring_tables_and_new_config_need_no_torch():
+    modules = "evaluation.from_files", "analysis.benchmark", "analysis.dataset_report", "engine.new_config"
+    imports = "; ".join(f"import mmsrdet.{module}" for module in modules)
+    assert python("-c", f"{imports}; import sys; print('torch' in sys.modules)").strip() == "False"
+
+
+def install(kind, folder):
+    """The environment in which Python finds that install first."""
+    if kind == "checkout":
+        return {}
+    pip = "-m", "pip", "--quiet"
+    source = f"git+{ROOT.as_uri()}"
+    if kind == "wheel":
+        skipped = shutil.ignore_patterns(".venv", ".git", "work_dirs", "data", "build", "*.egg-info")
+        copy = shutil.copytree(ROOT, folder / "source", symlinks=True, ignore=skipped)
+        python(*pip, "wheel", "--no-deps", "--no-build-isolation", "-w", folder, copy)
+        shutil.rmtree(copy)
+        (source,) = folder.glob("*.whl")
+    elif not (ROOT / ".git").exists():
+        pytest.skip("not a git checkout")
+    python(*pip, "install", "--no-deps", "--no-build-isolation", "--target", folder / "site", source)
+    return dict(PYTHONPATH=str(folder / "site"))
+
+
+@pytest.mark.parametrize("kind", ["checkout", "wheel", "git"])
+def test_mim_makes_a_config_trains_and_tests(kind, scenes, tmp_path):
+    env = install(kind, tmp_path)
+
+    def mim(command, *args):
+        return python("-m", "mim", command, "mmsrdet", *args, cwd=tmp_path, **env)
+
+    mim("run", "new_config", scenes, "--recipe", "light", "--out", "my.py")
+    log = mim("train", "my.py", "--amp", "--cfg-options", "train_cfg.max_epochs=1")
+    assert env.get("PYTHONPATH", "") in log and "mixed precision" in log
+    assert len(log.splitlines()) < 15 and "Warning" not in log
+    mim("test", "my.py", "--checkpoint", "work_dirs/my/final.pth", "--work-dir", "tested")
+    assert (
+        json.loads((tmp_path / "tested/metrics.json").read_text())
+        == RunFolder.open(tmp_path / "work_dirs/my").metrics()
+    )
+
+
+@pytest.mark.parametrize(
+    ("stock", "head"),
+    [
+        ("faster_rcnn/faster-rcnn_r50_fpn_1x_coco.py", "roi_head.bbox_head"),
+        ("retinanet/retinanet_r50_fpn_1x_coco.py", "bbox_head"),
+    ],
+)
+def test_a_stock_mmdet_config_trains(stock, head, scenes, tmp_path):
+    classes = [category["name"] for category in json.loads((scenes / "val.json").read_text())["categories"]]
+    options = {"data_root": str(scenes), "train_cfg.max_epochs": 1, "val_evaluator.ann_file": str(scenes / "val.json")}
+    options |= {"model.backbone.depth": 18, "model.backbone.init_cfg.checkpoint": "torchvision://resnet18"}
+    options |= {"model.neck.in_channels": [64, 128, 256, 512], f"model.{head}.num_classes": 5}
+    for split, resize in dict(train=2, val=1).items():
+        dataset = dict(ann_file=f"{split}.json", data_prefix=dict(img="images"), metainfo=dict(classes=classes))
+        options[f"{split}_dataloader"] = dict(num_workers=0, persistent_workers=False, dataset=dataset)
+        options[f"{split}_dataloader.dataset.pipeline.{resize}.scale"] = (128, 96)
+    options |= {"model.train_cfg.rcnn.sampler.num": 16, "model.test_cfg.rpn.max_per_img": 16} if "roi" in head else {}
+    options |= {} if "roi" in head else {"model.test_cfg.score_thr": 0.0, "model.test_cfg.nms_pre": 50}
+    run = train(load_config(write(tmp_path / "stock.py", f'_base_ = "mmdet::{stock}"'), options), tmp_path / "run")
+    assert run.metrics()["coco/bbox_mAP"] >= 0 and run.metrics()["coco/bbox_mAP_l"] is None
+    assert torch.load(run.path / "train/epoch_1.pth")["meta"]["iter"] == 4
+
+
+def test_two_processes_train_every_stage_and_validate_as_one(quick, tmp_path):
+    cfg = tiny_config("sr/sr_r18.py", quick)
+    write_config(tmp_path / "sr.py", cfg.to_dict(), heading="")
+    python(
+        "-m",
+        "mim",
+        "train",
+        "mmsrdet",
+        "sr.py",
+        "--launcher",
+        "pytorch",
+        "--gpus",
+        2,
+        cwd=tmp_path,
+        CUDA_VISIBLE_DEVICES="",
+    )
+    run = RunFolder.open(tmp_path / "work_dirs/sr")
+    assert torch.load(run.path / "sr/epoch_2.pth")["meta"]["iter"] == 4
+    assert score_checkpoint(cfg, run.weights, tmp_path / "tested") == pytest.approx(run.metrics(), abs=0.01)
+
+
+def test_train_speed_times_each_arm(scenes):
+    options = [f"{key}={value}" for key, value in TINY.items()]
+    arm = f"{CONFIGS / 'baselines/base_r18.py'} accelerate=False"
+    done = tool("train_speed", arm, "--steps", 1, "--rounds", 1, "--cfg-options", f"data_root={scenes}", *options)
+    name, milliseconds, ratio = (cell.strip() for cell in done.stdout.splitlines()[-1].split("|")[1:-1])
+    assert (name, ratio) == ("base_r18 accelerate=False", "1.00×") and float(milliseconds) > 0

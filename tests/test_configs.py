@@ -1,0 +1,100 @@
+"""Every shipped config, at its full size."""
+
+from pathlib import Path
+
+import pytest
+import torch
+import yaml
+from helpers import CONFIGS, ROOT, batch
+
+from mmsrdet.compat.checkpoints import write_checkpoint
+from mmsrdet.config_files import walk
+from mmsrdet.engine.config import load_config, stage_configs
+from mmsrdet.engine.testing import score_checkpoint
+from mmsrdet.engine.training import build_model, train
+
+SHIPPED = sorted(path for path in CONFIGS.rglob("*.py") if "_base_" not in path.parts)
+
+
+def named(stem):
+    (path,) = (path for path in SHIPPED if path.stem == stem)
+    return path
+
+
+def test_every_config_is_in_the_index_under_a_name_of_its_own():
+    (metafile,) = yaml.safe_load((ROOT / "model-index.yml").read_text())["Import"]
+    models = yaml.safe_load((ROOT / metafile).read_text())["Models"]
+    assert sorted(ROOT / model["Config"] for model in models) == SHIPPED
+    names = [path.name for folder in ("configs", "tools", "mmsrdet") for path in (ROOT / folder).rglob("*.py")]
+    assert all(names.count(path.name) == 1 for path in SHIPPED)  # mim finds a config by its file name
+
+
+@pytest.mark.parametrize("backbone", ["mobilenet", "r50", "r101"])
+@pytest.mark.parametrize(
+    ("data", "sides"), dict(tt100k=(16, 32, 32, 32), voc=(16, 128, 96, 96), coco=(16, 128, 96, 96)).items()
+)
+def test_the_papers_configs_have_table_5s_thresholds_and_start_from_their_baseline(backbone, data, sides):
+    cfg, base = (load_config(named(f"{kind}_{backbone}_{data}")) for kind in ("sr", "base"))
+    head = cfg.model.roi_head
+    areas = head.loss_content.lower, head.loss_content.upper, head.loss_adversarial.threshold, head.small_area
+    assert areas == tuple(side**2 for side in sides)
+    assert all(cfg.model[key] == base.model[key] for key in ("backbone", "rpn_head", "train_cfg", "test_cfg"))
+    assert all(head[key] == base.model.roi_head[key] for key in ("bbox_roi_extractor", "shared_head", "bbox_head"))
+    assert cfg.val_evaluator.get("max_detections") == (100 if data == "coco" else None)
+
+
+def without_downloads(cfg):
+    for _, part in walk(cfg.model):
+        if "checkpoint" in (part.get("init_cfg") or {}):
+            part["init_cfg"] = None
+    return cfg
+
+
+@pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.stem)
+def test_it_builds_and_takes_a_step(path, tmp_path):
+    torch.manual_seed(0)
+    stages = stage_configs(load_config(path))
+    cfg = stages.get("sr") or next(iter(stages.values()))
+    for _, part in walk(cfg.model):
+        if part.get("type") == "RandomSampler":
+            part["num"] = 4
+    if "teacher" in cfg.model:
+        teacher, weights = named(Path(cfg.model.teacher.run).name), tmp_path / "teacher.pth"
+        write_checkpoint(weights, dict(meta={}, state_dict=build_model(load_config(teacher)).state_dict()))
+        cfg.model.teacher = dict(config=str(teacher), checkpoint=str(weights))
+    model = build_model(cfg).train()
+    for file in tmp_path.iterdir():
+        file.unlink()
+    trained = [weight for weight in model.parameters() if weight.requires_grad]
+    before = [weight.detach().flatten()[:999].clone() for weight in trained]
+    total, _ = model.parse_losses(model.loss(*batch([[8, 8, 30, 30]], size=(64, 96))))
+    total.backward()
+    torch.optim.SGD(trained, lr=0.01).step()
+    assert total.isfinite()
+    assert any(not torch.equal(old, new.flatten()[:999]) for old, new in zip(before, trained, strict=True))
+
+
+def on_splits(train_split, val_split):
+    splits = dict(train=train_split, val=val_split, test=val_split)
+    return {f"{loader}_dataloader.dataset.split": split for loader, split in splits.items()}
+
+
+FEW_ROIS = {"model.train_cfg.rcnn.sampler.num": 8, "model.test_cfg.rpn.max_per_img": 8}
+
+
+@pytest.mark.parametrize(
+    ("stem", "folder", "options", "figure"),
+    [
+        ("base_mobilenet_tt100k", "tt100k", FEW_ROIS | on_splits("train", "train"), "tt100k/overall_recall"),
+        ("sr_mobilenet_voc", "voc", FEW_ROIS | on_splits(None, None), "voc/mAP"),
+        ("base_mobilenet_coco", "yolo", FEW_ROIS, "coco/bbox_mAP"),
+        ("shuffledet_025x_kitti", "kitti", {}, "kitti/mAP11"),
+    ],
+)
+def test_a_benchmarks_config_trains_and_tests_on_its_samples(reference, tmp_path, stem, folder, options, figure):
+    options = options | {"data_root": str(reference / "formats" / folder), "train_cfg.max_epochs": 1}
+    options |= {f"{loader}_dataloader.dataset.indices": 2 for loader in ("train", "val", "test")}
+    cfg = without_downloads(load_config(named(stem), options))
+    run = train(cfg, tmp_path / "run")
+    assert score_checkpoint(cfg, run.weights, tmp_path / "test") == run.metrics()
+    assert 0 <= run.metrics()[figure] <= 1
