@@ -162,6 +162,24 @@ Models:
 - Name: sr_r50_voc
   In Collection: Feature super-resolution
   Config: configs/sr/sr_r50_voc.py
+- Name: light_box_mask
+  In Collection: Feature imitation
+  Config: configs/imitation/ablations/light_box_mask.py
+- Name: light_cwd
+  In Collection: Feature imitation
+  Config: configs/imitation/ablations/light_cwd.py
+- Name: light_fine_grained
+  In Collection: Feature imitation
+  Config: configs/imitation/ablations/light_fine_grained.py
+- Name: light_mgd
+  In Collection: Feature imitation
+  Config: configs/imitation/ablations/light_mgd.py
+- Name: light_pkd
+  In Collection: Feature imitation
+  Config: configs/imitation/ablations/light_pkd.py
+- Name: light_whole_map
+  In Collection: Feature imitation
+  Config: configs/imitation/ablations/light_whole_map.py
 - Name: shuffledet_025x_kitti_supplement_anchors
   In Collection: Feature imitation
   Config: configs/imitation/ablations/shuffledet_025x_kitti_supplement_anchors.py
@@ -213,3 +231,6 @@ Models:
 - Name: vgg16_to_vgg11_voc
   In Collection: Feature imitation
   Config: configs/imitation/vgg16_to_vgg11_voc.py
+- Name: demo_sr
+  In Collection: Demo
+  Config: configs/demo/demo_sr.py

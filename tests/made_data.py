@@ -63,7 +63,8 @@ def _yolo(root, objects):
     width, height = SIZE
     for stem, own in objects.items():
         lines = [
-            f"{CLASSES.index(name)} {(x1 + x2) / 2 / width} {(y1 + y2) / 2 / height} {(x2 - x1) / width} {(y2 - y1) / height}\n"
+            f"{CLASSES.index(name)} {(x1 + x2) / 2 / width} {(y1 + y2) / 2 / height} "
+            f"{(x2 - x1) / width} {(y2 - y1) / height}\n"
             for name, x1, y1, x2, y2 in own
         ]
         write(root / f"labels/train/{stem}.txt", "".join(lines))

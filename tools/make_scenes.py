@@ -9,7 +9,7 @@ from mmsrdet.errors import InputError, run_command
 def main() -> None:
     parser = cli.parser_for(__doc__)
     parser.add_argument("out", type=Path, help="a new folder")
-    parser.add_argument("--train", type=int, default=1200, help="images (default: %(default)s)")
+    parser.add_argument("--train", type=int, default=800, help="images (default: %(default)s)")
     parser.add_argument("--val", type=int, default=1000, help="images (default: %(default)s)")
     parser.add_argument("--size", type=int, nargs=2, default=(256, 160), metavar=("WIDTH", "HEIGHT"))
     parser.add_argument("--seed", type=int, default=0)

@@ -15,5 +15,25 @@ model = dict(
     ),
     test_cfg=dict(nms_pre=300, max_per_img=100),
 )
+# The network sees little context and starts from nothing, so many small crops serve it better than few images.
+train_dataloader = dict(
+    batch_size=4,
+    batch_sampler=None,
+    dataset=dict(
+        pipeline=[
+            dict(type="LoadImageFromFile"),
+            dict(type="LoadAnnotations", with_bbox=True),
+            dict(type="ObjectCrop", size=(192, 192)),
+            dict(type="RandomFlip", prob=0.5),
+            dict(type="PackDetInputs"),
+        ]
+    ),
+)
 train_cfg = dict(max_epochs=10)
-optim_wrapper = dict(optimizer=dict(lr=3e-3), clip_grad=dict(max_norm=10))
+# Batch norm lets the backbone take a high rate. The wide layers that have none would jitter at it.
+slower = dict(lr_mult=0.1)
+optim_wrapper = dict(
+    optimizer=dict(lr=6e-3),
+    paramwise_cfg=dict(custom_keys=dict(bbox_head=slower, adapters=slower, losses=slower)),
+    clip_grad=dict(max_norm=10),
+)

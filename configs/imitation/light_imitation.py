@@ -6,5 +6,6 @@ model = dict(
     type="ImitationDetector",
     student=_base_.model,
     teacher=dict(run="work_dirs/light_teacher_r18"),
+    cache_mb=0,  # no random crop is seen twice
     losses=[dict(type="FeatureImitationLoss")],
 )

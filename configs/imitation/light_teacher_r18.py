@@ -16,5 +16,5 @@ model = dict(
     ),
     bbox_head=dict(in_channels=256),
 )
-train_cfg = dict(max_epochs=6)
-optim_wrapper = dict(optimizer=dict(lr=3e-4))
+train_cfg = dict(max_epochs=14)
+optim_wrapper = dict(optimizer=dict(lr=3e-4), paramwise_cfg=None)

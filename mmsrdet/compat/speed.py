@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+from typing import Any
 
 import torch
 from mmcv.ops import RoIAlign
@@ -24,6 +25,7 @@ def accelerate(model: nn.Module) -> None:
     """Switch `model` to channels-last convolutions and the gathering RoIAlign."""
     reuse_freed_memory()
     model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    layer: Any
     for parent in list(model.modules()):
         for name, layer in parent.named_children():
             if type(layer) is RoIAlign and layer.aligned and (layer.sampling_ratio, layer.pool_mode) == (0, "avg"):

@@ -1,4 +1,4 @@
-"""Generated road scenes. Their signs run from 8 to 100 px, and three classes differ only in one digit."""
+"""Generated road scenes. Their signs run from 8 to 100 px, and three classes differ only in their digits."""
 
 from functools import cache
 from pathlib import Path
@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 from ..files import PathLike, write_json
 from ..progress import progress
 
-CLASSES = ("limit_30", "limit_50", "limit_80", "no_entry", "warning")
+CLASSES = ("limit_30", "limit_5", "limit_100", "no_entry", "warning")
 SIGN_SIDES = (8, 100)
 _RED, _WHITE, _BLACK = (200, 30, 35), (245, 245, 240), (20, 20, 20)
 _FINE = 4  # signs are placed on a grid this much finer than the pixels
@@ -23,7 +23,7 @@ def _sign(name: str) -> np.ndarray:
     draw = ImageDraw.Draw(image)
 
     def letter(text: str, y: int, colour: tuple[int, int, int]) -> None:
-        draw.text((128, y), text, colour, ImageFont.load_default(130), "mm", stroke_width=4)
+        draw.text((128, y), text, colour, ImageFont.load_default(130 if len(text) < 3 else 100), "mm", stroke_width=4)
 
     if name.startswith("limit_"):
         draw.ellipse((0, 0, 255, 255), _WHITE, _RED, 30)
@@ -49,7 +49,7 @@ def _street(rng: np.random.Generator, width: int, height: int) -> np.ndarray:
     image[:horizon] = np.linspace(colour(220, 165, 120), colour(225, 215, 205), horizon)[:, None]
     image[horizon:] = colour(70, 125, 90)
     for _ in range(rng.integers(4, 10)):
-        x, wide, tall = (int(v) for v in rng.integers([-20, 15, 10], [width, 60, horizon * 0.8]))
+        x, wide, tall = (int(v) for v in rng.integers([-20, 15, 10], [width, 60, int(horizon * 0.8)]))
         cv2.rectangle(image, (x, horizon - tall), (x + wide, horizon), colour(130, 130, 145, spread=45), -1)
         window = colour(190, 190, 180, spread=60)
         for y in range(horizon - tall + 4, horizon - 6, 9):

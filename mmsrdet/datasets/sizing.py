@@ -49,7 +49,12 @@ class Sizing:
         """The side of the training crops, if any image is too large to train on whole."""
         if self.long_sides.max() <= _WHOLE_IMAGE_LIMIT:
             return None
-        return int(np.clip(-(-1.5 * np.percentile(self.sides.max(1), 99) // 32) * 32, 640, 1344))
+        return max(self.small_crop, 640)
+
+    @property
+    def small_crop(self) -> int:
+        """The side of a crop that holds nearly any object whole."""
+        return int(np.clip(-(-np.percentile(self.sides.max(1), 99) // 32) * 32 + 32, 192, 1344))
 
     @property
     def ratios(self) -> list[float]:

@@ -19,10 +19,10 @@ class ObjectCrop(BaseTransform):
         boxes, ignored = results["gt_bboxes"], results["gt_ignore_flags"]
         whole = np.array(results["img"].shape[1::-1])
         size = np.minimum(self.size, whole)
-        low, high = np.zeros(2), whole - size
+        low, high = np.zeros(2, int), whole - size
         if not ignored.all() and np.random.rand() < self.focus:
             box = boxes.tensor[np.random.choice(np.flatnonzero(~ignored))].numpy()
-            low, high = np.sort([np.ceil(box[2:]) - size, np.floor(box[:2])], axis=0).clip(0, whole - size)
+            low, high = np.sort([np.ceil(box[2:]) - size, np.floor(box[:2])], axis=0).clip(0, high).astype(int)
         (left, top), (width, height) = np.random.randint(low, high + 1).tolist(), size.tolist()
         before = boxes.areas.numpy()
         boxes.translate_((-left, -top))

@@ -17,8 +17,6 @@ from ..errors import InputError, raise_all
 from ..files import PathLike, write_text
 from ..run_folder import RunFolder
 
-_BATCH = 2
-
 
 def _limits(sizing: Sizing) -> int:
     """Detections to keep in an image: half as many again as the most crowded one has objects."""
@@ -63,15 +61,17 @@ def _light(sizing: Sizing, classes: int) -> dict[str, Any]:
 class Recipe(NamedTuple):
     parent: str
     model: Callable[[Sizing, int], dict[str, Any]]
-    steps: int  # what the schedule aims at
+    steps: int = 3000  # what the schedule aims at
+    batch: int = 2  # the parent's
+    small_crops: bool = False
 
 
 RECIPES = {
-    "base": Recipe("baselines/base_r18.py", _base, 3000),
-    "fpn": Recipe("baselines/fpn_r18.py", _fpn, 3000),
-    "sr": Recipe("sr/sr_r18.py", _sr, 3000),
-    "light": Recipe("imitation/light.py", _light, 9000),
-    "imitation": Recipe("imitation/light_imitation.py", lambda *data: dict(student=_light(*data)), 9000),
+    "base": Recipe("baselines/base_r18.py", _base),
+    "fpn": Recipe("baselines/fpn_r18.py", _fpn),
+    "sr": Recipe("sr/sr_r18.py", _sr),
+    "light": Recipe("imitation/light.py", _light, 9000, 4, True),
+    "imitation": Recipe("imitation/light_imitation.py", lambda *data: dict(student=_light(*data)), 9000, 4, True),
 }
 
 
@@ -81,22 +81,22 @@ def _dataset(source: Source, root: str) -> dict[str, Any]:
     return {key: value for key, value in asdict(source).items() if value != default[key] or key == "split"}
 
 
-def _loaders(train: Source, val: Source, sizing: Sizing) -> dict[str, Any]:
+def _loaders(train: Source, val: Source, scale: float, crop: int | None) -> dict[str, Any]:
     training, validation = _dataset(train, train.data_root), _dataset(val, train.data_root)
     mirror = open_data(Path(train.data_root, train.ann_file)).format != "tt100k"  # a mirrored sign is another sign
-    if sizing.scale != 1 or sizing.crop or not mirror:
+    if scale != 1 or crop or not mirror:
         load, pack = dict(type="LoadImageFromFile"), dict(type="PackDetInputs")
-        resize = dict(type="Resize", scale_factor=sizing.scale, keep_ratio=True)
-        crop = [dict(type="ObjectCrop", size=(sizing.crop, sizing.crop))] if sizing.crop else []
+        resize = dict(type="Resize", scale_factor=scale, keep_ratio=True)
+        cut = [dict(type="ObjectCrop", size=(crop, crop))] if crop else []
         flip = [dict(type="RandomFlip", prob=0.5)] if mirror else []
-        training["pipeline"] = [load, dict(type="LoadAnnotations", with_bbox=True), resize, *crop, *flip, pack]
+        training["pipeline"] = [load, dict(type="LoadAnnotations", with_bbox=True), resize, *cut, *flip, pack]
         validation["pipeline"] = [load, resize, pack]
     return dict(train_dataloader=dict(dataset=training), val_dataloader=dict(dataset=validation))
 
 
 def _schedule(recipe: str, images: int) -> dict[str, Any]:
-    steps = math.ceil(images / _BATCH)
-    epochs = min(max(round(RECIPES[recipe].steps / steps), 6), 100)
+    steps = math.ceil(images / RECIPES[recipe].batch)
+    epochs = min(max(round(RECIPES[recipe].steps / steps), 6), 200)
     settings: dict[str, Any] = dict(train_cfg=dict(max_epochs=epochs))
     if recipe == "sr":
         lengths = dict(sr=round(epochs * 2 / 3), finetune=round(epochs / 6))
@@ -119,7 +119,7 @@ def new_config(train: Source, val: Source, recipe: str, out: PathLike, *, teache
     model = RECIPES[recipe].model(sizing, len(classes))
     if teacher is not None:
         model["teacher"] = dict(run=os.path.abspath(teacher))
-    loaders = _loaders(train, val, sizing)
+    loaders = _loaders(train, val, sizing.scale, sizing.small_crop if RECIPES[recipe].small_crops else sizing.crop)
     sizes = ", ".join(f"{size:.0f}" for size in np.percentile(sizing.sizes, [10, 50, 90]))
     lines = [
         f"# {len(labels.records)} training images with {len(sizing.boxes)} objects.",

@@ -40,7 +40,7 @@ def resampled_ap(
     for entry in filter(None, scorer.eval_imgs):
         groups[sizes[tuple(entry["aRng"])], entry["category_id"]].append(entry)
     weights = weights.astype(np.int32)
-    aps = defaultdict(list)
+    aps: dict[str, list[np.ndarray]] = defaultdict(list)
     for (size, _), entries in groups.items():
         owners = np.array([position[entry["image_id"]] for entry in entries])
         objects = weights[:, owners] @ [entry["gtIgnore"].count(False) for entry in entries]

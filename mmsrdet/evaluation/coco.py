@@ -47,7 +47,7 @@ def score_coco(
     """The twelve figures, and AP by class. By default no detection is left out; COCO's own cap is 100."""
     scorer = match_coco(labels, found, bins, max_detections)
     scorer.accumulate()
-    result, caps = scorer.eval, list(scorer.params.max_dets)
+    result, caps = scorer.eval or {}, list(scorer.params.max_dets)
     # (IoU threshold, class, bin) and (IoU threshold, class, bin, cap)
     precision, recall = np.asarray(result["precision"])[..., -1].mean(1), np.asarray(result["recall"])
     precision, recall = (np.where(values < 0, np.nan, values) for values in (precision, recall))

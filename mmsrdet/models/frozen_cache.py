@@ -30,17 +30,18 @@ class FrozenCache:
     """Holds up to `megabytes`. The key is the pixels, so it is right under any augmentation.
 
     Each image is computed alone, so the result depends neither on its batch nor on being cached. A GPU
-    gains more from whole batches than from the cache, and goes without.
+    gains more from whole batches than from the cache, and goes without, as does a size of 0.
     """
 
     def __init__(self, megabytes: float, size_divisor: int) -> None:
+        self.megabytes = megabytes
         self.free = megabytes * 2**20
         self.size_divisor = size_divisor
         self.entries: dict[tuple, Frozen] = {}
 
     @torch.no_grad()
     def __call__(self, compute: Callable[[Tensor, SampleList], Frozen], images: Tensor, samples: SampleList) -> Frozen:
-        if not images.is_cpu:
+        if not (self.megabytes and images.is_cpu):
             return compute(images, samples)
         each = []
         for image, sample in zip(images, samples, strict=True):

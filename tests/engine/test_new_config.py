@@ -26,7 +26,7 @@ def test_each_recipe_is_short_fits_the_data_and_gives_a_loss(recipe, scenes, bas
     check_data(cfg, ("train", "val", "test"))
     model = model_of(cfg)
     assert model.parse_losses(model.loss(*batch([[10, 10, 30, 30]], [])))[0].isfinite()
-    assert len((tmp_path / "my.py").read_text().splitlines()) < 50
+    assert len((tmp_path / "my.py").read_text().splitlines()) < 70
 
 
 @pytest.mark.parametrize("kind", FORMATS)

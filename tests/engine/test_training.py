@@ -105,7 +105,7 @@ def test_a_loss_that_is_not_finite_is_named_and_not_saved(quick, tmp_path):
 def test_faults_of_data_and_config_come_together_before_anything_is_written(scenes, tmp_path):
     data = shutil.copytree(scenes, tmp_path / "data")
     (data / "images/val_000002.jpg").unlink()
-    options = {"data_root": str(data), "classes": ["limit_30", "limit_50", "limit_80", "no_entry"]}
+    options = {"data_root": str(data), "classes": ["limit_30", "limit_5", "limit_100", "no_entry"]}
     with pytest.raises(InputError) as raised:
         train(tiny_config(BASE, options), tmp_path / "run")
     for part in ("val_000002.jpg: the image is missing", "unknown class 'warning'", "num_classes is 80, for 4 classes"):
@@ -116,7 +116,7 @@ def test_faults_of_data_and_config_come_together_before_anything_is_written(scen
 def test_a_fault_in_a_late_stage_or_a_reused_run_is_found_first(base_run, quick, tmp_path):
     with pytest.raises(InputError, match="trainable has"):
         train(tiny_config(SR, quick | {"stages.finetune.model.trainable": ["heads"]}), tmp_path / "run")
-    names = ["warning", "no_entry", "limit_80", "limit_50", "limit_30"]
+    names = ["warning", "no_entry", "limit_100", "limit_5", "limit_30"]
     options = {"stages.base.reuse": str(base_run.path), "classes": names, "model.roi_head.bbox_head.num_classes": 5}
     with pytest.raises(InputError, match=r"final\.pth: its classes are"):
         train(tiny_config(SR, quick | options), tmp_path / "run")

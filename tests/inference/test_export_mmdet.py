@@ -18,7 +18,8 @@ sys.modules["mmcv._ext"] = importlib.util.module_from_spec(spec)
 spec.loader.exec_module(sys.modules["mmcv._ext"])
 from mmdet.apis import inference_detector, init_detector
 model = init_detector(sys.argv[2] + "/config.py", sys.argv[2] + "/final.pth", device="cpu")
-print(json.dumps([model.dataset_meta["classes"], inference_detector(model, sys.argv[3]).pred_instances.scores.tolist()]))
+found = inference_detector(model, sys.argv[3]).pred_instances
+print(json.dumps([model.dataset_meta["classes"], found.scores.tolist()]))
 """
 
 

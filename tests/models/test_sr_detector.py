@@ -16,6 +16,11 @@ SMALL_LOSSES = {"loss_small_cls", "loss_small_bbox"}
 SR_LOSSES = SMALL_LOSSES | {"loss_content", "loss_gen", "loss_dis"}
 
 
+def all_maps(model, images):
+    maps, sub = model.extract_with_sub(images)
+    return maps + sub
+
+
 def sr_model(stage=None, **options):
     """With a generator that is no longer the identity, and a discriminator that learns on every step."""
     model = model_of(tiny_config("sr/sr_r18.py", {"model.roi_head.loss_adversarial.interval": 1} | options), stage)
@@ -82,7 +87,7 @@ def test_supervision_compares_the_half_size_result_with_the_full_size_target():
     # Too small for the content loss; eligible and fake; eligible, fake and real; real alone.
     rois = torch.tensor([[0, 8, 8, 24, 24], [0, 8, 8, 40, 40], [0, 20, 10, 84, 74], [0, 20, 10, 85, 74.0]])
     maps, sub = model.extract_with_sub(images)
-    half = sum(model.extract_with_sub(halve(images)), [])
+    half = all_maps(model, halve(images))
     target = model.target_neck(model.backbone, images)
     _, losses = head._supervise((maps + sub, rois[:2]), rois, half, target)
 
@@ -103,7 +108,7 @@ def test_each_predictors_loss_is_a_mean_over_its_own_rois():
     images, samples = batch([[10, 10, 30, 30]])
     # With the box itself, three small RoIs: the second is off by a tenth, which is a target of 1.
     proposals = [InstanceData(bboxes=torch.tensor([[12, 10, 32, 30], [60, 60, 70, 70], [60, 0, 120, 60.0]]))]
-    losses = model.roi_head.loss(sum(model.extract_with_sub(images), []), proposals, samples)
+    losses = model.roi_head.loss(all_maps(model, images), proposals, samples)
     uniform = torch.tensor(81.0).log().item()
     expected = dict(loss_cls=uniform, loss_bbox=0, loss_small_cls=uniform, loss_small_bbox=2 * 1 / 3)
     assert {name: loss.item() for name, loss in losses.items()} == pytest.approx(expected, abs=1e-5)
@@ -111,7 +116,7 @@ def test_each_predictors_loss_is_a_mean_over_its_own_rois():
 
 def test_rois_are_routed_by_area_and_come_back_in_order():
     model = sr_model().eval()
-    head, maps = model.roi_head, sum(model.extract_with_sub(batch([])[0]), [])
+    head, maps = model.roi_head, all_maps(model, batch([])[0])
     nn.init.constant_(head.bbox_head.fc_cls.bias, -100)
     nn.init.constant_(head.small_bbox_head.fc_cls.bias, 100)
     rois = torch.tensor([[0, 0, 0, 32, 32.1], [0, 0, 0, 32, 32], [0, 0, 0, 90, 90], [0, 0, 0, 100, 10]])
@@ -208,3 +213,14 @@ def test_ignored_regions_are_not_background_and_take_no_positive(boxes):
     priors = InstanceData(priors=torch.tensor([[0, 0, 10, 10], [30, 30, 40, 40], [45, 45, 70, 70.0]]))
     result = assigner.assign(priors, labels.gt_instances, labels.ignored_instances)
     assert result.gt_inds.tolist() == [1 if boxes else -1, -1, 0]
+
+
+def test_on_a_pyramid_the_target_comes_from_the_level_of_the_halved_roi():
+    cfg, method = tiny_config("baselines/fpn_r18.py"), tiny_config("sr/sr_r18.py").model
+    cfg.model.update(type=method.type, sub_layer="relu", target_neck=method.target_neck)
+    cfg.model.roi_head.update({key: value for key, value in method.roi_head.items() if not key.startswith("bbox")})
+    model = model_of(cfg)
+    maps = [torch.full((1, 32, 64, 64), float(level)) for level in range(4)]
+    rois = torch.tensor([[0, 0, 0, 230, 230], [0, 0, 0, 120, 120], [0, 0, 0, 460, 460.0]])
+    assert model.roi_head.pool_target(maps, rois)[:, 0, 0, 0].tolist() == pytest.approx([1, 0, 2])
+    assert parts(reached(model.eval(), model.loss(*batch(MIXED_BOXES))["loss_content"])) == {"generator"}

@@ -75,7 +75,7 @@ class CocoFolder(Reader):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         files = {file.stem.lower(): file for file in files_in(path, (".json",))}
-        self.files = {name: files[name] for name in ("train", "val", "valid", "test") if name in files}
+        self.files: dict[str, Path] = {name: files[name] for name in ("train", "val", "valid", "test") if name in files}
         for file in files_in(child(path, "annotations"), (".json",)):
             if file.stem.startswith("instances_"):
                 self.files[file.stem.removeprefix("instances_")] = file

@@ -13,6 +13,11 @@ _STAGES = ((240, 4), (480, 6), (960, 4))  # channels at width 1, and units
 _OUT_CHANNELS = 768
 
 
+def _norm(channels: int) -> nn.BatchNorm2d:
+    """Torch's momentum of 0.1 leaves the statistics of the last few batches, which costs AP at small batch sizes."""
+    return nn.BatchNorm2d(channels, momentum=0.02)
+
+
 class _Pointwise(nn.Conv2d):
     """A grouped 1×1 convolution, followed by the channel shuffle if `shuffle`."""
 
@@ -38,12 +43,12 @@ class _Unit(nn.Module):
         narrow, made = outputs // 4, outputs - inputs if stride == 2 else outputs
         self.branch = nn.Sequential(
             _Pointwise(inputs, narrow, 1 if first else _GROUPS, shuffle=True),
-            nn.BatchNorm2d(narrow),
+            _norm(narrow),
             nn.ReLU(True),
             nn.Conv2d(narrow, narrow, 3, stride, 1, groups=narrow, bias=False),
-            nn.BatchNorm2d(narrow),
+            _norm(narrow),
             _Pointwise(narrow, made, 1 if made % _GROUPS else _GROUPS),
-            nn.BatchNorm2d(made),
+            _norm(made),
         )
 
     def forward(self, x: Tensor) -> Tensor:
@@ -64,7 +69,7 @@ class ShuffleDetBackbone(BaseModule):
         channels = 16 if width == 1 else 24
         # ReLU and the max pool commute, and after the pool there are a quarter as many values.
         self.stem = nn.Sequential(
-            nn.Conv2d(3, channels, 3, padding=1, bias=False), nn.BatchNorm2d(channels), nn.MaxPool2d(3, 2, 1), nn.ReLU()
+            nn.Conv2d(3, channels, 3, padding=1, bias=False), _norm(channels), nn.MaxPool2d(3, 2, 1), nn.ReLU()
         )
         for number, (full, units) in enumerate(_STAGES, 2):
             inputs, channels = channels, round(full * width)

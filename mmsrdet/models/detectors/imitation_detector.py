@@ -45,7 +45,7 @@ class ImitationDetector(TrainingModel, BaseDetector):
         self.student = MODELS.build(copy.deepcopy(student))
         self.teacher = Teacher(**teacher)
         self.pairs = pair_levels(measure_levels(self.student), measure_levels(self.teacher.detector), strides)
-        self.adapters = nn.ModuleList(
+        self.adapters: Any = nn.ModuleList(
             Adapter(pair.student_channels, pair.teacher_channels, **(adapter or {})) for pair in self.pairs
         )
         built = [MODELS.build(loss) for loss in losses]
@@ -96,7 +96,7 @@ class ImitationDetector(TrainingModel, BaseDetector):
             student=self.student,
             teacher=self.teacher.detector,
             pairs=self.pairs,
-            adapters=list(self.adapters),
+            adapters=self.adapters,
             samples=batch_data_samples,
             all_student_maps=calls[self.watched[0]][1],
             all_teacher_maps=teacher_maps,

@@ -76,7 +76,7 @@ class Teacher:
         with torch.enable_grad():
             weights = [conv.weight.requires_grad_() for *_, conv in places]
             maps = self.detector.extract_feat(torch.zeros(1, 3, 128, 128))
-            total = sum(maps[level].sum() for level in levels)
+            total = [maps[level].sum() for level in levels]
             gradients = torch.autograd.grad(total, weights, allow_unused=True)
         self.detector.requires_grad_(False)
         for (parent, name, conv), gradient in zip(places, gradients, strict=True):

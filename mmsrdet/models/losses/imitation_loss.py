@@ -52,7 +52,7 @@ class FeatureImitationLoss(DistillationLoss):
         psi: float = 0.5,
         per_level: bool = False,
         normalize: bool = True,
-        loss_weight: float = 5.0,
+        loss_weight: float = 20.0,
         start_step: int = 0,
     ) -> None:
         super().__init__()

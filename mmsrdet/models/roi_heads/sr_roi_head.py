@@ -167,7 +167,7 @@ class SRRoIHead(StandardRoIHead):
         """`half` are the half-size image's maps and `target` the target extractor's, if the generator is taught."""
         rois, targets = self._sample(rpn_results_list, batch_data_samples)
         small = self._is_small(rois)
-        losses = {}
+        losses: dict[str, Tensor] = {}
         if _trains(self.bbox_head) or x[0].requires_grad:
             losses |= self._predictor_losses(self._pool(x, rois[~small]), rois, targets, ~small, small=False)
         if self.generator is None and self.small_bbox_head is None:

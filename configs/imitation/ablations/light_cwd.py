@@ -1,0 +1,4 @@
+# Channel-wise distillation.
+_base_ = "../light_imitation.py"
+
+model = dict(losses=[dict(type="CWDLoss")])

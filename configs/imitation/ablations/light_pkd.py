@@ -1,0 +1,4 @@
+# Pearson distillation.
+_base_ = "../light_imitation.py"
+
+model = dict(losses=[dict(type="PKDLoss")])

@@ -1,0 +1,30 @@
+"""`make demo`. Run again, it goes on from where it stopped."""
+
+from pathlib import Path
+from typing import Any
+
+from ..datasets.scenes import write_scenes
+from ..engine.config import load_config
+from ..engine.training import train
+from ..run_folder import RunFolder
+from .benchmark import benchmark_rows
+from .side_by_side import draw_side_by_side
+from .tables import FORMATS
+
+
+def run_demo(config: Path, folder: Path, options: dict[str, Any]) -> None:
+    scenes = Path(options.get("data_root", folder / "scenes"))
+    if "data_root" not in options and not (scenes / "val.json").is_file():
+        write_scenes(scenes, train=800, val=200)
+    variants = {
+        "base": {"stages.sr": None, "stages.finetune": None},
+        "sr": {"stages.base.reuse": str(folder.resolve() / "base")},
+    }
+    runs = []
+    for name, own in variants.items():
+        cfg = load_config(config, options | own | {"data_root": scenes})
+        runs.append(train(cfg, folder / name, resume=RunFolder(folder / name).recipe.exists()))
+    print("\nAP in percent, by object size: small is under 32 px and large is over 96 px.\n")
+    print(FORMATS["markdown"](benchmark_rows(runs, baseline=runs[0])))
+    draw_side_by_side(runs, folder / "pictures")
+    print(f"Detections side by side: {folder / 'pictures'}")

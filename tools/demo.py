@@ -1,0 +1,25 @@
+"""Generate road scenes, train a base detector and its super-resolving form, compare them and draw their detections."""
+
+from pathlib import Path
+
+from mmsrdet import cli
+from mmsrdet.errors import run_command
+
+
+def main() -> None:
+    parser = cli.parser_for(__doc__)
+    parser.add_argument("--work-dir", type=Path, default=Path("work_dirs/demo"), help="default: %(default)s")
+    cli.add_config_options(parser)
+    args = parser.parse_args()
+
+    from mmsrdet.analysis.demo import run_demo
+
+    run_demo(
+        Path(__file__).resolve().parents[1] / "configs/demo/demo_sr.py",
+        args.work_dir,
+        cli.config_options(args.cfg_options),
+    )
+
+
+if __name__ == "__main__":
+    run_command(main)
