@@ -162,6 +162,9 @@ Models:
 - Name: sr_r50_voc
   In Collection: Feature super-resolution
   Config: configs/sr/sr_r50_voc.py
+- Name: light_both_masks
+  In Collection: Feature imitation
+  Config: configs/imitation/ablations/light_both_masks.py
 - Name: light_box_mask
   In Collection: Feature imitation
   Config: configs/imitation/ablations/light_box_mask.py
@@ -180,6 +183,21 @@ Models:
 - Name: light_whole_map
   In Collection: Feature imitation
   Config: configs/imitation/ablations/light_whole_map.py
+- Name: light_with_logits
+  In Collection: Feature imitation
+  Config: configs/imitation/ablations/light_with_logits.py
+- Name: pyramid_all_levels
+  In Collection: Feature imitation
+  Config: configs/imitation/ablations/pyramid_all_levels.py
+- Name: pyramid_alone
+  In Collection: Feature imitation
+  Config: configs/imitation/ablations/pyramid_alone.py
+- Name: pyramid_per_level
+  In Collection: Feature imitation
+  Config: configs/imitation/ablations/pyramid_per_level.py
+- Name: pyramid_teacher
+  In Collection: Feature imitation
+  Config: configs/imitation/ablations/pyramid_teacher.py
 - Name: shuffledet_025x_kitti_supplement_anchors
   In Collection: Feature imitation
   Config: configs/imitation/ablations/shuffledet_025x_kitti_supplement_anchors.py
@@ -231,6 +249,21 @@ Models:
 - Name: vgg16_to_vgg11_voc
   In Collection: Feature imitation
   Config: configs/imitation/vgg16_to_vgg11_voc.py
+- Name: demo_control
+  In Collection: Demo
+  Config: configs/demo/ablations/demo_control.py
+- Name: demo_exact_target
+  In Collection: Demo
+  Config: configs/demo/ablations/demo_exact_target.py
+- Name: demo_naive_target
+  In Collection: Demo
+  Config: configs/demo/ablations/demo_naive_target.py
+- Name: demo_no_generator
+  In Collection: Demo
+  Config: configs/demo/ablations/demo_no_generator.py
+- Name: demo_no_supervision
+  In Collection: Demo
+  Config: configs/demo/ablations/demo_no_supervision.py
 - Name: demo_sr
   In Collection: Demo
   Config: configs/demo/demo_sr.py

@@ -22,6 +22,7 @@ def raise_all(heading: str, problems: Sequence[str]) -> None:
 
 def run_command(main: Callable[[], None]) -> None:
     """Run a command, ending with one message and no traceback if its input or a file is at fault."""
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         main()
     except (InputError, OSError) as error:

@@ -30,6 +30,8 @@ def inspect(path: PathLike, *, whole: bool = True) -> Size:
             width, height = image.size
             if width * height > MAX_PIXELS:
                 raise InputError(f"{path}: {width}×{height} is past the limit of {MAX_PIXELS:,} pixels")
+            if image.format == "TIFF" and image.mode in ("F", "I"):
+                raise InputError(f"{path}: has floating-point, signed or 32-bit pixels; save it with 8 or 16 bits")
             # Pillow turns a TIFF itself. A PNG's own getexif would decode the file.
             tag = 1 if image.format == "TIFF" else Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
             if whole:

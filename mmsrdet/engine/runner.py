@@ -137,6 +137,12 @@ class StageRunner(Runner):
             return {}
         return self._scored[1] if self._scored[0] == self.iter else self.val_loop.run()
 
+    def final_state(self) -> dict[str, Any]:
+        """The weights that were validated, which a hook such as `EMAHook` puts in place of the model's own."""
+        checkpoint = dict(meta={}, state_dict=self.bare_model.state_dict())
+        self.call_hook("before_save_checkpoint", checkpoint=checkpoint)
+        return checkpoint["state_dict"]
+
     def resume_from(self, checkpoint: Path) -> None:
         self._resume, self._load_from, self.pretrained = True, str(checkpoint), False
 

@@ -98,7 +98,7 @@ def _train_stage(cfg: Config, stage: RunFolder, start: str | None, launcher: str
     runner.train()
     metrics = runner.final_metrics()
     if is_main_process():
-        state = deployed_state(cfg.model, runner.bare_model.state_dict())
+        state = deployed_state(cfg.model, runner.final_state())
         _finish(stage, cfg, state, runner.train_dataloader.dataset.metainfo, clean_metrics(metrics))
     runner.close_log()
     barrier()

@@ -11,6 +11,7 @@ from made_data import make
 from PIL import Image
 
 from mmsrdet.analysis.benchmark import benchmark_rows
+from mmsrdet.analysis.data_speed import reading_rows, scoring_rows
 from mmsrdet.analysis.probe import feature_rows, proposal_rows
 from mmsrdet.analysis.side_by_side import draw_side_by_side
 from mmsrdet.analysis.tables import FORMATS
@@ -102,3 +103,9 @@ def test_the_dataset_report_counts_what_training_would_use(tmp_path):
     (images / "b.png").unlink()
     done = tool("dataset_report", data, cwd=tmp_path)
     assert done.returncode == 1 and "2 images" in done.stdout and "b.png: the image is missing" in done.stderr
+
+
+def test_the_data_benchmarks_compare_like_with_like():
+    _, theirs, ours = scoring_rows(5)
+    assert ours[-1] == theirs[-1] and float(ours[-1]) > 0
+    assert [len(row) for row in reading_rows([3])] == [4, 4]

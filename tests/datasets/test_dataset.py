@@ -71,6 +71,15 @@ def test_an_image_past_the_limit_is_refused_before_it_is_decoded(tmp_path):
         image_files.inspect(path)
 
 
+def test_an_image_that_training_could_not_read_is_refused_by_the_check(tmp_path):
+    Image.fromarray(np.ones((9, 9), np.float32)).save(tmp_path / "float.tif")
+    Image.effect_noise((200, 200), 50).save(cut := tmp_path / "cut.jpg")
+    cut.write_bytes(cut.read_bytes()[:-3000])
+    for name, cause in ("float.tif", "floating-point"), ("cut.jpg", "truncated"):
+        with pytest.raises(InputError, match=f"{name}: .*{cause}"):
+            image_files.inspect(tmp_path / name)
+
+
 def test_classes_go_by_name_backgrounds_stay_and_crowds_are_ignored(tmp_path):
     data, _ = make("coco", tmp_path)
     coco = json.loads(data.read_text())

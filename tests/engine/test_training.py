@@ -81,6 +81,20 @@ def test_resuming_ends_with_the_weights_of_an_unbroken_run(steps, sr_run, quick,
     assert len(taken) == 24 + steps % 4  # only the broken epoch is done again
 
 
+def test_a_run_that_stopped_after_its_last_checkpoint_is_finished_by_resuming(base_run, quick, tmp_path):
+    run = RunFolder(shutil.copytree(base_run.path, tmp_path / "run"))
+    for file in [*run.path.rglob("metrics.json"), *run.path.rglob("final.pth")]:
+        file.unlink()
+    assert train(tiny_config(BASE, quick), run.path, resume=True).metrics() == base_run.metrics()
+    assert_same_weights(run, base_run)
+
+
+def test_with_averaged_weights_the_deployed_model_is_the_one_that_was_validated(quick, tmp_path):
+    run = train(tiny_config(BASE, quick | {"custom_hooks": [dict(type="EMAHook", momentum=0.1)]}), tmp_path / "run")
+    score_checkpoint(tiny_config(BASE, quick), run.weights, tmp_path)
+    assert (tmp_path / "results.json").read_text() == run.results.read_text()
+
+
 def test_a_folder_in_use_is_never_overwritten(base_run, quick, tmp_path):
     cfg = tiny_config(BASE, quick)
     with pytest.raises(InputError, match="already holds a run"):

@@ -1,4 +1,4 @@
-# Pearson distillation.
+# Pearson distillation, at the weight that gives it the size of FeatureImitationLoss.
 _base_ = "../light_imitation.py"
 
-model = dict(losses=[dict(type="PKDLoss")])
+model = dict(losses=[dict(type="PKDLoss", loss_weight=40.0)])

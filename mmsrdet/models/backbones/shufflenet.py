@@ -14,7 +14,7 @@ _OUT_CHANNELS = 768
 
 
 def _norm(channels: int) -> nn.BatchNorm2d:
-    """Torch's momentum of 0.1 leaves the statistics of the last few batches, which costs AP at small batch sizes."""
+    """At torch's momentum of 0.1 the final statistics would be those of a few small batches."""
     return nn.BatchNorm2d(channels, momentum=0.02)
 
 

@@ -16,20 +16,23 @@ from ..imitation.masks import box_mask, fine_grained_mask
 class _Standardiser(nn.Module):
     """Brings each channel to mean 0 and variance 1, by the statistics of all the cells seen so far."""
 
+    seen: Tensor
     moments: Tensor
 
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.register_buffer("moments", torch.zeros(3, channels, dtype=torch.float64))
+        self.register_buffer("seen", torch.tensor(0))
+        self.register_buffer("moments", torch.zeros(2, channels))
 
     def forward(self, cells: Tensor) -> Tensor:
-        self.moments[0] += len(cells)
-        self.moments[1:] += torch.stack([cells.sum(0), cells.square().sum(0)])
-        mean, square = self.moments[1:] / self.moments[0].clamp(min=1)
+        self.seen += len(cells)
+        sums = torch.stack([cells.sum(0), cells.square().sum(0)])
+        self.moments += (sums - len(cells) * self.moments) / self.seen.clamp(min=1)
+        mean, square = self.moments
         variance = (square - mean**2).clamp(min=0)
         # The floor keeps a channel that is nearly always zero from being blown up.
         spread = (variance + 0.01 * variance.mean()).sqrt().clamp(min=1e-12)
-        return (cells - mean.float()) / spread.float()
+        return (cells - mean) / spread
 
 
 @MODELS.register_module()

@@ -1,0 +1,6 @@
+# The whole map and the teacher's scores, which needs a teacher with the student's head.
+_base_ = "../light_imitation.py"
+
+model = dict(
+    losses=[dict(type="FeatureImitationLoss", mask="whole"), dict(type="LogitDistillationLoss", loss_weight=2.0)]
+)
