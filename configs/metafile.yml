@@ -180,9 +180,6 @@ Models:
 - Name: light_pkd
   In Collection: Feature imitation
   Config: configs/imitation/ablations/light_pkd.py
-- Name: light_whole_map
-  In Collection: Feature imitation
-  Config: configs/imitation/ablations/light_whole_map.py
 - Name: light_with_logits
   In Collection: Feature imitation
   Config: configs/imitation/ablations/light_with_logits.py

@@ -7,5 +7,6 @@ model = dict(
     student=_base_.model,
     teacher=dict(run="work_dirs/light_teacher_r18"),
     cache_mb=0,  # no random crop is seen twice
-    losses=[dict(type="FeatureImitationLoss")],
+    # A student that starts from nothing gains most from the whole map. ablations/ has the paper's mask.
+    losses=[dict(type="FeatureImitationLoss", mask="whole")],
 )
