@@ -67,7 +67,8 @@ def test_mim_makes_a_config_trains_and_tests(kind, scenes, tmp_path):
     mim("run", "new_config", scenes, "--recipe", "light", "--out", "my.py")
     log = mim("train", "my.py", "--amp", "--cfg-options", "train_cfg.max_epochs=1")
     assert env.get("PYTHONPATH", "") in log and "mixed precision" in log
-    assert len(log.splitlines()) < 15 and "Warning" not in log
+    ours = log[: log.index("Training finished")]  # mim's own warnings follow
+    assert len(ours.splitlines()) < 10 and "WARNING" not in ours
     mim("test", "my.py", "--checkpoint", "work_dirs/my/final.pth", "--work-dir", "tested")
     assert (
         json.loads((tmp_path / "tested/metrics.json").read_text())

@@ -9,7 +9,7 @@ from .records import Labels
 
 FPN_STRIDES = (4, 8, 16, 32, 64)
 _ENOUGH_PIXELS = 800  # an image side that is not worth shrinking
-_SMALLEST_WANTED = 16  # shrinking keeps nine objects in ten at least this large
+_SMALLEST_WANTED = 32  # shrinking keeps nine objects in ten at least this large
 _WHOLE_IMAGE_LIMIT = 1333  # past this side, training uses crops
 
 

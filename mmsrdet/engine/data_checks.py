@@ -44,9 +44,9 @@ def check_data(cfg: Config, splits: Sequence[str], classes: Sequence[str] | None
     raise_all("The data cannot be used", list(dict.fromkeys(problems)))
     if "train" in splits and not read[0].has_objects:
         raise InputError(f"{read[0].source}: has no objects to train on")
-    for labels in read:
-        for kind, places in labels.notes.items():
-            print_log(f"{labels.source}: {len(places)} {kind} (first: {places[0]})", "current")
+    for kind in dict.fromkeys(kind for labels in read for kind in labels.notes):
+        places = list(dict.fromkeys(place for labels in read for place in labels.notes.get(kind, ())))
+        print_log(f"{len(places)} {kind} (first: {places[0]})", "current")
     cfg.classes = names
     for dataset in of_type([cfg.get(f"{split}_dataloader") for split in SPLITS], "DetectionDataset"):
         dataset["metainfo"] = {**(dataset.get("metainfo") or {}), "classes": names}

@@ -52,7 +52,7 @@ def sizing_of(side, sizes, per_image=1):
 
 def test_images_shrink_only_as_far_as_the_objects_allow():
     assert [(s.scale, s.crop) for s in (sizing_of(500, [99]), sizing_of(4000, [400]))] == [(1, None), (0.2, None)]
-    assert [(s.scale, s.crop) for s in (sizing_of(4000, [32]), sizing_of(2048, [10]))] == [(0.5, 640), (1, 640)]
+    assert [(s.scale, s.crop) for s in (sizing_of(4000, [64]), sizing_of(2048, [10]))] == [(0.5, 640), (1, 640)]
 
 
 def test_anchors_thresholds_and_limits_follow_the_objects():

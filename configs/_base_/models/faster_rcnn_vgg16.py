@@ -8,6 +8,6 @@ model = dict(
     roi_head=dict(
         bbox_roi_extractor=dict(out_channels=512),
         shared_head=dict(_delete_=True, type="VGGHead", init_cfg=weights),
-        bbox_head=dict(with_avg_pool=False, in_channels=4096, roi_feat_size=1),
+        bbox_head=dict(in_channels=4096, roi_feat_size=1),
     ),
 )
