@@ -10,7 +10,7 @@ from mmengine.structures import InstanceData
 
 from mmsrdet.compat.weights import initialise
 from mmsrdet.engine.config import load_config, stage_configs
-from mmsrdet.engine.training import build_model
+from mmsrdet.engine.models import build_model
 
 ROOT = Path(__file__).parents[1]
 CONFIGS = ROOT / "configs"

@@ -10,8 +10,9 @@ from helpers import CONFIGS, ROOT, batch
 from mmsrdet.compat.checkpoints import write_checkpoint
 from mmsrdet.config_files import walk
 from mmsrdet.engine.config import load_config, stage_configs
+from mmsrdet.engine.models import build_model
 from mmsrdet.engine.testing import score_checkpoint
-from mmsrdet.engine.training import build_model, train
+from mmsrdet.engine.training import train
 
 SHIPPED = sorted(path for path in CONFIGS.rglob("*.py") if "_base_" not in path.parts)
 

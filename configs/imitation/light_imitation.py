@@ -7,6 +7,6 @@ model = dict(
     student=_base_.model,
     teacher=dict(run="work_dirs/light_teacher_r18"),
     cache_mb=0,  # no random crop is seen twice
-    # A student that starts from nothing gains most from the whole map. ablations/ has the paper's mask.
-    losses=[dict(type="FeatureImitationLoss", mask="whole")],
+    # ShuffleDet gains most from the whole map and a high weight. ablations/ has the paper's mask.
+    losses=[dict(type="FeatureImitationLoss", mask="whole", loss_weight=20.0)],
 )

@@ -21,7 +21,7 @@ from mmengine.structures import InstanceData
 from torch import Tensor, nn
 
 from ..datasets.source import labels_of
-from ..engine.training import load_model
+from ..engine.models import load_model
 from ..errors import InputError
 from ..evaluation.boxes import Detections
 from ..evaluation.coco import score_coco

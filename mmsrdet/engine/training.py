@@ -7,15 +7,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from mmdet.registry import MODELS
 from mmengine import Config
 from mmengine.dist import barrier, is_main_process
 from mmengine.logging import print_log
-from mmengine.registry import init_default_scope
 from torch import Tensor, nn
 
 from ..compat.checkpoints import classes_of, read_checkpoint, weights_of, write_checkpoint
-from ..compat.speed import accelerate
 from ..compat.weights import load_weights, with_prefix
 from ..config_files import write_config
 from ..datasets.source import forget_labels
@@ -27,26 +24,8 @@ from ..run_folder import RUN_FORMAT, RunFolder, weights_file
 from .claim import claim
 from .config import stage_configs
 from .data_checks import check_data, check_same_classes
+from .models import build_model, check_same_conventions, detector_in
 from .runner import StageRunner, latest_checkpoint, start_processes
-
-
-def build_model(cfg: Config) -> Any:
-    """The config's model, with no weights loaded."""
-    init_default_scope("mmdet")
-    try:
-        return MODELS.build(Config(cfg.to_dict()).model)
-    except (TypeError, KeyError, AssertionError) as error:
-        raise InputError(f"{cfg.filename or 'The config'}: the model cannot be built: {error}") from error
-
-
-def load_model(run: RunFolder) -> Any:
-    """A finished run's model, on the CPU and in eval mode."""
-    cfg = run.config()
-    model = build_model(cfg)
-    load_weights(model, weights_of(read_checkpoint(run.weights)), run.weights)
-    if cfg.get("accelerate"):
-        accelerate(model)
-    return model.eval()
 
 
 def _hand_on(source: str, model: nn.Module) -> None:
@@ -56,7 +35,7 @@ def _hand_on(source: str, model: nn.Module) -> None:
 def _fine_tune_from(source: str, model: nn.Module) -> None:
     """`load_from`: the whole backbone must fit; heads for other classes stay as they were initialised."""
     state = weights_of(read_checkpoint(source))
-    detector: Any = model.trained_detector() if isinstance(model, TrainingModel) else model
+    detector = detector_in(model)
     load_weights(detector.backbone, with_prefix(state, "backbone."), source, spare=("",))
     own = detector.state_dict()
     fitting = {key: value for key, value in state.items() if key in own and own[key].shape == value.shape}
@@ -119,6 +98,8 @@ def _check_stages(cfg: Config, stages: dict[str, Config]) -> None:
             model.check_classes(cfg.classes)
         if reused:
             _hand_on(reused, model)
+            if (source := RunFolder(Path(reused).parent)).config_file.is_file() and source.finished:
+                check_same_conventions(source, model)
         reused = None
 
 

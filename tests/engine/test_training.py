@@ -134,6 +134,9 @@ def test_a_fault_in_a_late_stage_or_a_reused_run_is_found_first(base_run, quick,
     options = {"stages.base.reuse": str(base_run.path), "classes": names, "model.roi_head.bbox_head.num_classes": 5}
     with pytest.raises(InputError, match=r"final\.pth: its classes are"):
         train(tiny_config(SR, quick | options), tmp_path / "run")
+    options = {"stages.base.reuse": str(base_run.path), "model.rpn_head.anchor_generator.ratios": [0.5, 2.0]}
+    with pytest.raises(InputError, match=r"this config has other rpn_head anchors$"):
+        train(tiny_config(SR, quick | options), tmp_path / "run")
     assert not (tmp_path / "run").exists()
 
 

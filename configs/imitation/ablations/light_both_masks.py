@@ -2,5 +2,8 @@
 _base_ = "../light_imitation.py"
 
 model = dict(
-    losses=[dict(type="FeatureImitationLoss", loss_weight=7.0), dict(type="FeatureImitationLoss", mask="whole")]
+    losses=[
+        dict(type="FeatureImitationLoss", loss_weight=7.0),
+        dict(type="FeatureImitationLoss", mask="whole", loss_weight=20.0),
+    ]
 )

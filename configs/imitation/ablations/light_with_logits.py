@@ -2,5 +2,8 @@
 _base_ = "../light_imitation.py"
 
 model = dict(
-    losses=[dict(type="FeatureImitationLoss", mask="whole"), dict(type="LogitDistillationLoss", loss_weight=2.0)]
+    losses=[
+        dict(type="FeatureImitationLoss", mask="whole", loss_weight=20.0),
+        dict(type="LogitDistillationLoss", loss_weight=2.0),
+    ]
 )

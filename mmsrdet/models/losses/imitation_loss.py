@@ -55,7 +55,7 @@ class FeatureImitationLoss(DistillationLoss):
         psi: float = 0.5,
         per_level: bool = False,
         normalize: bool = True,
-        loss_weight: float = 20.0,
+        loss_weight: float = 2.0,
         start_step: int = 0,
     ) -> None:
         super().__init__()

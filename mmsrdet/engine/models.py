@@ -1,0 +1,59 @@
+"""Building a config's model, opening a run's, and checking that one can carry on from the other."""
+
+from typing import Any
+
+from mmdet.registry import MODELS
+from mmengine import Config
+from mmengine.registry import init_default_scope
+from torch import nn
+
+from ..compat.checkpoints import read_checkpoint, weights_of
+from ..compat.speed import accelerate
+from ..compat.weights import load_weights
+from ..errors import InputError
+from ..models.detectors.training_model import TrainingModel
+from ..run_folder import RunFolder
+
+
+def build_model(cfg: Config) -> Any:
+    """The config's model, with no weights loaded."""
+    init_default_scope("mmdet")
+    try:
+        return MODELS.build(Config(cfg.to_dict()).model)
+    except (TypeError, KeyError, AssertionError) as error:
+        raise InputError(f"{cfg.filename or 'The config'}: the model cannot be built: {error}") from error
+
+
+def load_model(run: RunFolder) -> Any:
+    """A finished run's model, on the CPU and in eval mode."""
+    cfg = run.config()
+    model = build_model(cfg)
+    load_weights(model, weights_of(read_checkpoint(run.weights)), run.weights)
+    if cfg.get("accelerate"):
+        accelerate(model)
+    return model.eval()
+
+
+def detector_in(model: nn.Module) -> Any:
+    return model.trained_detector() if isinstance(model, TrainingModel) else model
+
+
+def _conventions(detector: Any) -> dict[str, Any]:
+    """The settings that weights are trained to and that no checkpoint holds."""
+    pixels = detector.data_preprocessor
+    found = {
+        "input normalisation": [[one.tolist() for one in pixels.buffers()], vars(pixels).get("_channel_conversion")]
+    }
+    for name, module in detector.named_modules():
+        if anchors := getattr(getattr(module, "prior_generator", None), "base_anchors", None):
+            found[f"{name} anchors"] = [level.tolist() for level in anchors]
+        if hasattr(coder := getattr(module, "bbox_coder", None), "stds"):
+            found[f"{name} box coding"] = [*coder.means, *coder.stds]  # type: ignore[union-attr]
+    return found
+
+
+def check_same_conventions(run: RunFolder, model: nn.Module) -> None:
+    """Weights of the right shapes still give wrong boxes under other anchors or another normalisation."""
+    theirs, ours = _conventions(build_model(run.config())), _conventions(detector_in(model))
+    if differing := [name for name, value in theirs.items() if ours.get(name, value) != value]:
+        raise InputError(f"{run.path}: cannot be reused, as this config has other {' and '.join(differing)}")
