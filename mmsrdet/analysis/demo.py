@@ -15,8 +15,8 @@ from .tables import FORMATS
 def run_demo(config: Path, folder: Path, options: dict[str, Any]) -> None:
     scenes = Path(options.get("data_root", folder / "scenes"))
     if "data_root" not in options and not (scenes / "val.json").is_file():
-        write_scenes(scenes, train=800, val=200)
-    variants = {
+        write_scenes(scenes, train=520, val=150)
+    variants: dict[str, dict[str, Any]] = {
         "base": {"stages.sr": None, "stages.finetune": None},
         "sr": {"stages.base.reuse": str(folder.resolve() / "base")},
     }
