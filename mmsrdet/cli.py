@@ -22,6 +22,18 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def fraction(text: str) -> float:
+    if not 0 <= float(text) <= 1:
+        raise argparse.ArgumentTypeError("must be from 0 to 1")
+    return float(text)
+
+
+def picture(text: str) -> str:
+    if not text.lower().endswith((".png", ".jpg", ".svg", ".pdf")):
+        raise argparse.ArgumentTypeError("must end in .png, .jpg, .svg or .pdf")
+    return text
+
+
 def refuse_to_overwrite(out: str | None, *inputs: str) -> None:
     if out and os.path.exists(out) and any(os.path.exists(path) and os.path.samefile(out, path) for path in inputs):
         raise InputError(f"{out}: is an input, and would be overwritten")

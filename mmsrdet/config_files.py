@@ -28,6 +28,10 @@ def of_type(node: Any, name: str) -> list[dict]:
     return [part for _, part in walk(node) if part.get("type") == name]
 
 
+def pipeline_of(loader: dict) -> list[dict]:
+    return next(part["pipeline"] for _, part in walk(loader) if "pipeline" in part)
+
+
 def read_config(path: PathLike) -> Config:
     if not Path(path).is_file():
         raise InputError(f"{path}: no such config file")
@@ -41,14 +45,8 @@ def read_config(path: PathLike) -> Config:
     return cfg
 
 
-class Code(str):
-    """An expression to write as it stands."""
-
-
 def _literal(value: Any, indent: int = 0, lead: int = 0) -> str:
     """Source text for plain data. mmengine's own dump breaks on quotes and line breaks in strings."""
-    if isinstance(value, Code):
-        return value
     if isinstance(value, str):
         return repr(value).replace("{{", r"\x7b\x7b")  # mmengine would read {{...}} as a template
     if isinstance(value, Mapping):

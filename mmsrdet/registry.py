@@ -10,6 +10,7 @@ for _registry, _location in [
     (registry.TRANSFORMS, "mmsrdet.datasets.transforms"),
     (registry.METRICS, "mmsrdet.evaluation.metric"),
     (registry.HOOKS, "mmsrdet.engine.hooks"),
+    (registry.LOOPS, "mmsrdet.inference.loops"),
     (registry.OPTIM_WRAPPERS, "mmsrdet.engine.precision"),
 ]:
     _registry._locations.append(_location)

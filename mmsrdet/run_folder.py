@@ -1,12 +1,14 @@
 """The files of a run folder. A stage's subfolder has the same ones."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mmengine import Config
 
-from .config_files import read_config
-from .errors import InputError
+from .config_files import of_type, pipeline_of, read_config
+from .datasets.records import Labels
+from .datasets.source import Source, labels_of
+from .errors import InputError, raise_all
 from .files import PathLike, read_json
 
 RUN_FORMAT = 1
@@ -64,6 +66,44 @@ class RunFolder:
 
     def metrics(self) -> dict[str, float | None]:
         return read_json(self.metrics_file)
+
+    def test_pipeline(self) -> list[dict]:
+        cfg = self.config()
+        if not (loader := cfg.get("test_dataloader") or cfg.get("val_dataloader")):
+            raise InputError(f"{self.config_file}: has no test_dataloader to take the preprocessing from")
+        return pipeline_of(loader)
+
+    def tile(self) -> int | None:
+        """The side of the tiles that it was validated in."""
+        loop = self.config().get("val_cfg") or {}
+        return None if loop.get("sahi") else loop.get("tile")
+
+    def classes(self) -> dict[str, int]:
+        """Each name, in the model's order, with its id in the run's data, or else its place from 1."""
+        if self.truth.is_file():
+            return read_json(self.truth)["classes"]
+        from .compat.checkpoints import classes_of, read_checkpoint
+
+        if not (names := classes_of(read_checkpoint(self.weights))):
+            raise InputError(f"{self.weights}: names no classes")
+        return {name: number for number, name in enumerate(names, 1)}
+
+    def labels(self, split: str) -> Labels:
+        """The "train" or "val" data, read from where it was when the run was trained."""
+        cfg = self.config()
+        if not (datasets := of_type(cfg.get(f"{split}_dataloader"), "DetectionDataset")):
+            raise InputError(f"{self.config_file}: its {split}_dataloader has no DetectionDataset to read")
+        labels = labels_of(Source.from_config(datasets[0])).with_classes(cfg.classes)
+        raise_all(f"The data of {self.path} cannot be used", labels.errors)
+        return labels
+
+    def scored_labels(self, truth: Labels) -> Labels:
+        """The validation data, with paths and sizes, of just the images in a saved `truth`."""
+        labels = self.labels("val")
+        by_id = {record.id: record for record in labels.records}
+        if gone := [record.id for record in truth.records if record.id not in by_id]:
+            raise InputError(f"{labels.source}: no longer has image {gone[0]!r}, on which {self.path} was scored")
+        return replace(labels, records=[by_id[record.id] for record in truth.records])
 
 
 def weights_file(source: PathLike) -> str:

@@ -7,17 +7,33 @@ from mmsrdet.errors import run_command
 def main() -> None:
     parser = cli.parser_for(__doc__)
     parser.add_argument("run", metavar="RUN")
-    parser.add_argument("--format", required=True, choices=["mmdet"], help="mmdet: a folder that needs no mmsrdet")
+    parser.add_argument(
+        "--format",
+        required=True,
+        choices=["onnx", "mmdet"],
+        help="one file for ONNX Runtime, or a folder for MMDetection",
+    )
     parser.add_argument("--out", required=True, metavar="PATH")
+    parser.add_argument("--int8", action="store_true", help="quantise, and print the change in AP")
+    parser.add_argument(
+        "--images", nargs="+", default=[], metavar="DIR", help="to check and calibrate on, if the run's data is gone"
+    )
     args = parser.parse_args()
+    if args.format != "onnx" and (args.int8 or args.images):
+        parser.error("--int8 and --images go with --format onnx")
 
     from mmsrdet.run_folder import RunFolder
 
     run = RunFolder.open(args.run)
+    if args.format == "onnx":
+        from mmsrdet.inference.export_onnx import export_onnx
 
-    from mmsrdet.inference.export_mmdet import export_mmdet
+        print(*export_onnx(run, args.out, int8=args.int8, images=args.images), sep="\n")
+    else:
+        from mmsrdet.inference.export_mmdet import export_mmdet
 
-    print(f"Wrote {export_mmdet(run, args.out)}")
+        export_mmdet(run, args.out)
+    print(f"Wrote {args.out}")
 
 
 if __name__ == "__main__":

@@ -4,48 +4,28 @@ Features are named as in the paper: F½ is pooled from the half-size image, T¹ 
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
 from typing import Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from mmdet.datasets.transforms import LoadAnnotations
 from mmdet.models.task_modules import DeltaXYWHBBoxCoder
-from mmdet.registry import DATASETS
-from mmdet.structures import DetDataSample
 from mmdet.structures.bbox import bbox2roi, bbox_overlaps
 from mmengine.structures import InstanceData
 from torch import Tensor, nn
 
-from ..datasets.source import labels_of
 from ..engine.models import load_model
 from ..errors import InputError
 from ..evaluation.boxes import Detections
 from ..evaluation.coco import score_coco
 from ..models.necks.sr_target import SRTargetNeck, halve
 from ..models.roi_heads.sr_roi_head import halve_rois
-from ..progress import progress
 from ..run_folder import RunFolder
+from .samples import network_inputs
 
 _FORMS = ("exact", "maxpool", "naive")
 _CODER = DeltaXYWHBBoxCoder(target_stds=(0.1, 0.1, 0.2, 0.2))
-
-
-def _dataset(run: RunFolder, split: str) -> Any:
-    """The split as validation sees it, but with its boxes."""
-    cfg = run.config()
-    *steps, pack = cfg.val_dataloader.dataset.pipeline
-    pipeline = [LoadAnnotations(), *steps, pack]
-    return DATASETS.build({**cfg[f"{split}_dataloader"].dataset, "pipeline": pipeline, "test_mode": True})
-
-
-def _images(model: Any, dataset: Any, count: int | None) -> Iterator[tuple[Tensor, DetDataSample]]:
-    for index in progress(list(islice(range(len(dataset)), count)), "Images"):
-        batch = model.data_preprocessor({key: [value] for key, value in dataset[index].items()})
-        yield batch["inputs"], batch["data_samples"][0]
 
 
 def _jitter(boxes: Tensor) -> Tensor:
@@ -66,9 +46,9 @@ def proposal_rows(runs: list[RunFolder], images: int | None) -> list[list[str]]:
     """The share of small objects that each run proposes, and its AP_s if every object were proposed."""
     rows = [["Run", "Proposed, under 16 px", "Proposed, 16 to 32 px", "AP_s with every object proposed"]]
     for run in runs:
-        model, dataset = _open(run), _dataset(run, "val")
+        model = _open(run)
         sizes, proposed, found = [], [], []
-        for pixels, sample in _images(model, dataset, images):
+        for pixels, sample in network_inputs(model, run, "val", images):
             boxes = sample.gt_instances.bboxes
             (own,) = model.rpn_head.predict(model.extract_feat(pixels), [sample])
             sizes.append((boxes[:, 2:] - boxes[:, :2]).prod(1).sqrt())
@@ -76,7 +56,7 @@ def proposal_rows(runs: list[RunFolder], images: int | None) -> list[list[str]]:
             sample.proposals = InstanceData(bboxes=torch.cat([own.bboxes, _jitter(boxes)]))
             result = model.predict(pixels, [sample])[0].pred_instances
             found.append([part.numpy() for part in (result.labels, result.bboxes, result.scores)])
-        labels = labels_of(dataset.source).with_classes(dataset.metainfo["classes"])
+        labels = run.labels("val")
         metrics = score_coco(replace(labels, records=labels.records[: len(found)]), Detections.of_images(found))
         size, hit = torch.cat(sizes), torch.cat(proposed).float()
         shares = [hit[(size >= low) & (size < low + 16)].mean().item() for low in (0, 16)]
@@ -89,10 +69,10 @@ def proposal_rows(runs: list[RunFolder], images: int | None) -> list[list[str]]:
 
 
 @torch.no_grad()
-def _collect(model: Any, dataset: Any, images: int | None) -> dict[str, Tensor]:
+def _collect(model: Any, run: RunFolder, split: str, images: int | None) -> dict[str, Tensor]:
     """Each kind of feature for jittered boxes of the objects that the content loss would use (16 to 64 px)."""
     parts, pool = defaultdict(list), model.roi_head.bbox_roi_extractor
-    for pixels, sample in _images(model, dataset, images):
+    for pixels, sample in network_inputs(model, run, split, images):
         truth = sample.gt_instances
         area = (truth.bboxes[:, 2:] - truth.bboxes[:, :2]).prod(1)
         truth = truth[((area > 16**2) & (area <= 64**2)).nonzero()[:, 0].repeat(3)]
@@ -104,7 +84,7 @@ def _collect(model: Any, dataset: Any, images: int | None) -> dict[str, Tensor]:
             for key, value in dict(rois=rois[:, 1:], boxes=truth.bboxes, labels=truth.labels).items():
                 parts[key].append(value)
     if not parts:
-        raise InputError(f"{dataset.source.data_root}: has no objects of 16 to 64 px")
+        raise InputError(f"{run.path}: its {split} data has no objects of 16 to 64 px")
     return {key: torch.cat(value) for key, value in parts.items()}
 
 
@@ -130,7 +110,7 @@ def _read_out(train: dict[str, Tensor], val: dict[str, Tensor], kind: str, class
 def feature_rows(run: RunFolder, images: int | None) -> list[list[str]]:
     """What a predictor can read from F½ and from each target: the most that a perfect generator could add."""
     model = _open(run)
-    train, val = (_collect(model, _dataset(run, split), images) for split in ("train", "val"))
+    train, val = (_collect(model, run, split, images) for split in ("train", "val"))
     rows = [["Feature", "Distance from F½", "Class accuracy", "Mean IoU"]]
     for kind in ["F½", *(f"T¹, {form}" for form in _FORMS)]:
         distance = ((val[kind] - val["F½"]).norm() / val["F½"].norm()).item()

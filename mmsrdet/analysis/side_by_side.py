@@ -1,7 +1,6 @@
 """Runs' detections beside the truth: hits green, false alarms red, misses blue."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,60 +8,102 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 
-from ..config_files import of_type
 from ..datasets.images import read_image
-from ..datasets.source import Source, labels_of
 from ..errors import InputError
-from ..evaluation.boxes import Truth
+from ..evaluation.boxes import Detections, Truth
+from ..evaluation.diagnosis import NEUTRAL, STRONG, kinds_of, match_by_score
 from ..evaluation.results import read_results
-from ..evaluation.tt100k import match_by_overlap
 from ..files import PathLike
 from ..run_folder import RunFolder
+from .benchmark import names_of, shared_truth
+from .figures import new_figure, plain_text, save
 
 _COLOURS = {"hit": "#00e040", "false alarm": "#ff2020", "miss": "#2080ff", "truth": "#ffe000"}
+_CROPS = 3
+
+Marks = dict[str, Truth | Detections]
 
 
-def _draw(axes: Axes, boxes: np.ndarray, texts: Sequence[str], kind: str) -> None:
-    for (x1, y1, x2, y2), text in zip(boxes, texts, strict=True):
-        axes.add_patch(Rectangle((x1, y1), x2 - x1, y2 - y1, fill=False, edgecolor=_COLOURS[kind], linewidth=1.3))
-        below = kind == "miss"  # a wrong class is both a false alarm and a miss
-        plate = dict(facecolor="black", alpha=0.65, pad=0.8, linewidth=0)
-        style = dict(color=_COLOURS[kind], size=7, va="top" if below else "bottom", clip_on=True, parse_math=False)
-        axes.text(x1, y2 + 1 if below else y1 - 1, text, bbox=plate, **style)  # type: ignore[arg-type]
+def marks_of(truth: Truth, found: Detections, classes: int) -> Marks:
+    """One image's boxes by what they are. Ignored regions, and detections of them, are left out."""
+    images = int(np.concatenate([truth.image, found.image]).max(initial=0)) + 1
+    matches = match_by_score(truth, found, images, STRONG)
+    counted = kinds_of(truth, found, images, np.zeros((classes, classes), bool)) != NEUTRAL
+    missed = ~truth.ignore & ~np.isin(np.arange(len(truth)), matches)
+    return {"miss": truth[missed], "false alarm": found[counted & (matches < 0)], "hit": found[matches >= 0]}
+
+
+def zoom_windows(boxes: np.ndarray, width: int, height: int) -> list[np.ndarray]:
+    """Squares around the smallest objects, each about one that no earlier square holds."""
+    windows: list[np.ndarray] = []
+    for box in boxes[(boxes[:, 2:] - boxes[:, :2]).prod(1).argsort(stable=True)]:
+        if len(windows) < _CROPS and not any((box[:2] >= w[:2]).all() and (box[2:] <= w[2:]).all() for w in windows):
+            side = min(max(3 * (box[2:] - box[:2]).max(), 48), width, height)
+            corner = ((box[:2] + box[2:] - side) / 2).clip(0, [width - side, height - side])
+            windows.append(np.array([*corner, *(corner + side)]))
+    return windows
+
+
+def _panel(axes: Axes, pixels: np.ndarray, view: np.ndarray, marks: Marks, names: Sequence[str] | None) -> None:
+    left, top, right, bottom = np.concatenate([np.floor(view[:2]), np.ceil(view[2:])]).astype(int).tolist()
+    step = max((right - left) // 1500, 1)
+    axes.imshow(pixels[top:bottom:step, left:right:step], extent=(left, right, bottom, top))
+    for kind, part in marks.items():
+        seen = (part.boxes[:, :2] < view[2:]).all(1) & (part.boxes[:, 2:] > view[:2]).all(1)
+        for (x1, y1, x2, y2), label in zip(part.boxes[seen], part.label[seen], strict=True):
+            style = ":" if kind == "miss" else "-"  # a wrong class is both a false alarm and a miss
+            box = Rectangle(
+                (x1, y1), x2 - x1, y2 - y1, fill=False, ec=_COLOURS[kind], lw=1.5, ls=style, zorder=2 + (style == ":")
+            )
+            axes.add_patch(box)
+            if names:
+                place = (x1, y2 + 1, "top") if kind == "miss" else (x1, y1 - 1, "bottom")
+                plate = dict(facecolor="black", alpha=0.65, pad=0.8, linewidth=0)
+                axes.text(*place[:2], names[label], va=place[2], color=_COLOURS[kind], size=7, bbox=plate, clip_on=True)
+    axes.set(xlim=(left, right), ylim=(bottom, top))
+
+
+@plain_text
+def _figure(pixels: np.ndarray, panels: list[tuple[str, Marks]], truth: Truth, names: Sequence[str]) -> Figure:
+    height, width = pixels.shape[:2]
+    windows, tall = zoom_windows(truth.boxes, width, height), 4.8 * min(height / width, 1.5)
+    figure = new_figure(4.8 * len(panels), tall + 2.4)
+    grid = figure.add_gridspec(2, _CROPS * len(panels), height_ratios=[tall, 1.6])
+    for column, (title, marks) in enumerate(panels):
+        whole = figure.add_subplot(grid[0, _CROPS * column : _CROPS * (column + 1)], title=title, xticks=[], yticks=[])
+        _panel(whole, pixels, np.array([0, 0, width, height]), marks, None)
+        for number, window in enumerate(windows):
+            whole.add_patch(Rectangle(tuple(window[:2]), *(window[2:] - window[:2]), fill=False, ec="white", lw=0.7))
+            whole.text(*window[:2], str(number + 1), color="white", size=8, va="top")
+            crop = figure.add_subplot(grid[1, _CROPS * column + number], xlabel=str(number + 1), xticks=[], yticks=[])
+            _panel(crop, pixels, window, marks, names)
+    legend = [Patch(color=colour, label=kind) for kind, colour in _COLOURS.items()]
+    figure.legend(handles=legend, loc="outside lower center", ncols=4, frameon=False)
+    return figure
+
+
+def side_by_side_figures(
+    runs: Sequence[RunFolder], *, count: int = 6, score_thr: float = 0.3
+) -> Iterator[tuple[str, Figure]]:
+    """A named picture for each of the first `count` validation images with objects, whichever run they flatter."""
+    if (saved := shared_truth(runs)) is None:
+        raise InputError("the pictures need runs that DetectionMetric scored, which keep their detections")
+    labels, everything = runs[0].scored_labels(saved), Truth.of(saved)
+    detections = {name: read_results(run.results, saved) for name, run in names_of(runs).items()}
+    names = list(saved.classes)
+    for number in np.unique(everything.image[~everything.ignore])[:count]:
+        record, truth = labels.records[number], everything[everything.image == number]
+        panels = [
+            (name, marks_of(truth, found[(found.image == number) & (found.scores >= score_thr)], len(names)))
+            for name, found in detections.items()
+        ]
+        objects = truth[~truth.ignore]
+        pixels = read_image(record.path, stated=(record.height, record.width))[..., ::-1]
+        yield Path(record.path).stem, _figure(pixels, [*panels, ("truth", {"truth": objects})], objects, names)
 
 
 def draw_side_by_side(
-    runs: Sequence[RunFolder], out: PathLike, *, count: int = 6, score_thr: float = 0.4
+    runs: Sequence[RunFolder], out: PathLike, *, count: int = 6, score_thr: float = 0.3
 ) -> list[Path]:
-    """A picture for each of the first `count` validation images, whichever run they flatter."""
-    cfg = runs[0].config()
-    if not (metrics := of_type(cfg.get("val_evaluator"), "DetectionMetric")):
-        raise InputError(f"{runs[0].path}: was not scored by DetectionMetric, so it has no saved detections")
-    labels = labels_of(Source.from_config(metrics[0]["truth"])).with_classes(cfg.classes)
-    detections = [read_results(run.results, labels) for run in runs]
-    names = np.array(list(labels.classes))
-    Path(out).mkdir(parents=True, exist_ok=True)
-    paths = []
-    for number, record in enumerate(labels.records[:count]):
-        truth = Truth.of(replace(labels, records=[record]))
-        truth = truth[~truth.ignore]
-        figure = Figure(figsize=(6 * (len(runs) + 1), 6 * record.height / record.width + 0.8), layout="constrained")
-        *panels, last = figure.subplots(1, len(runs) + 1)
-        pixels = read_image(record.path, stated=(record.height, record.width))[..., ::-1]
-        for axes, title in zip([*panels, last], [*(run.path.name for run in runs), "truth"], strict=True):
-            axes.imshow(pixels, extent=(0, record.width, record.height, 0))
-            axes.set_title(title, parse_math=False)
-            axes.set_axis_off()
-        for axes, found in zip(panels, detections, strict=True):
-            found = found[(found.image == number) & (found.scores >= score_thr)]
-            found.image[:] = 0
-            matches = match_by_overlap(truth, found, 1)
-            missed = truth[~np.isin(np.arange(len(truth)), matches)]
-            for kind, part in (("miss", missed), ("false alarm", found[matches < 0]), ("hit", found[matches >= 0])):
-                _draw(axes, part.boxes, names[part.label].tolist(), kind)
-        _draw(last, truth.boxes, names[truth.label].tolist(), "truth")
-        legend = [Patch(color=colour, label=kind) for kind, colour in _COLOURS.items()]
-        figure.legend(handles=legend, loc="outside lower center", ncols=4, frameon=False)
-        paths.append(Path(out, f"{number + 1:02}_{Path(record.path).stem}.png"))
-        figure.savefig(paths[-1], dpi=100)
-    return paths
+    figures = side_by_side_figures(runs, count=count, score_thr=score_thr)
+    return [save(figure, Path(out, f"{number:02}_{name}.png")) for number, (name, figure) in enumerate(figures, 1)]

@@ -4,11 +4,21 @@ import csv
 import io
 import re
 from collections.abc import Sequence
+from html import escape
+from itertools import chain, repeat
 
 Rows = Sequence[Sequence[str]]
 
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
-_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "±": r"$\pm$", "Δ": r"$\Delta$", "[": "{[}", "]": "{]}"}
+_LATEX |= {
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "±": r"$\pm$",
+    "Δ": r"$\Delta$",
+    "×": r"$\times$",
+    "[": "{[}",
+    "]": "{]}",
+}
 _LATEX |= {char: "\\" + char for char in "&%$#_{}"}
 
 
@@ -40,6 +50,14 @@ def _csv(rows: Rows) -> str:
     out = io.StringIO()
     csv.writer(out, lineterminator="\n").writerows([["'" * bool(formula.match(c)) + c for c in row] for row in rows])
     return out.getvalue()
+
+
+def html_table(rows: Rows) -> str:
+    lines = (
+        "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row)
+        for row, tag in zip(rows, chain(["th"], repeat("td")), strict=False)
+    )
+    return f'<div class="table"><table>{"".join(f"<tr>{line}</tr>" for line in lines)}</table></div>'
 
 
 FORMATS = {"markdown": _markdown, "latex": _latex, "csv": _csv}

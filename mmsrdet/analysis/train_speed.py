@@ -1,20 +1,18 @@
-"""Timing training steps. Each arm has its own process, so that none gains from another's settings."""
+"""Timing training steps."""
 
 import copy
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
+from functools import partial
 from itertools import islice
-from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
 from ..engine.config import load_config, stage_configs
 from ..errors import InputError
-from ..progress import progress
+from .turns import take_turns
 
 
 class Arm(NamedTuple):
@@ -49,22 +47,10 @@ def _passes(arm: Arm, steps: int) -> Iterator[float]:
         yield (time.perf_counter() - start) / len(batches)
 
 
-_running: dict[str, Iterator[float]] = {}
-
-
-def _next_pass(arm: Arm, steps: int) -> float:
-    return next(_running.setdefault(arm.name, _passes(arm, steps)))
-
-
 def train_speed_rows(arms: Sequence[Arm], *, steps: int, rounds: int) -> list[list[str]]:
-    """The arms take turns. A first round, which also fills any cache of frozen maps, is not counted."""
-    with ExitStack() as stack:
-        workers = [stack.enter_context(ProcessPoolExecutor(1, get_context("spawn"))) for _ in arms]
-        timed = [
-            [worker.submit(_next_pass, arm, steps).result() for worker, arm in zip(workers, arms, strict=True)]
-            for _ in progress(range(rounds + 1), "Rounds")
-        ][1:]
+    """The first round, which is not counted, also fills any cache of frozen maps."""
+    timed = take_turns([partial(_passes, arm, steps) for arm in arms], rounds)
     return [["Arm", "ms a step", "Speed, against the first"]] + [
-        [arm.name, f"{1000 * median(r[n] for r in timed):.1f}", f"{median(r[0] / r[n] for r in timed):.2f}×"]
-        for n, arm in enumerate(arms)
+        [arm.name, f"{1000 * median(own):.1f}", f"{median(a / b for a, b in zip(timed[0], own, strict=True)):.2f}×"]
+        for arm, own in zip(arms, timed, strict=True)
     ]

@@ -10,6 +10,8 @@ import torch
 import torchvision
 from torch import Tensor
 
+from mmsrdet.compat.roi_pool import roi_pool_bins
+
 _kernels = torch.ops.torchvision
 
 
@@ -62,24 +64,14 @@ def roi_align_backward(
 
 
 def roi_pool_forward(input: Tensor, rois: Tensor, output: Tensor, argmax: Tensor, **options: Any) -> None:
-    # torchvision rounds a RoI to whole cells before it cuts the bins, and mmcv does not. So each of
-    # mmcv's bins goes to torchvision as a RoI of its own.
-    input, rois = _wide(input), _wide(rois)
+    input = _wide(input)
     count, channels, rows, columns = output.shape
-    start = rois[:, 1:3] * options["spatial_scale"]
-    size = (rois[:, 3:5] + 1) * options["spatial_scale"] - start
-    x, y = (
-        start[:, [axis]] + torch.arange(n + 1, device=rois.device) * (size[:, [axis]] / n)
-        for axis, n in enumerate((columns, rows))
-    )
-    x, y = x[:, None, :], y[:, :, None]
-    corners = x[..., :-1].floor(), y[:, :-1].floor(), x[..., 1:].ceil() - 1, y[:, 1:].ceil() - 1
-    bins = torch.stack(torch.broadcast_tensors(rois[:, 0, None, None], *corners), dim=-1)
+    bins = roi_pool_bins(_wide(rois), options["spatial_scale"], rows, columns)
     values, where = (
         result.view(count, rows, columns, channels).permute(0, 3, 1, 2)
-        for result in _kernels.roi_pool(input, bins.view(-1, 5).to(input), 1.0, 1, 1)
+        for result in _kernels.roi_pool(input, bins.to(input), 1.0, 1, 1)
     )
-    reversed_roi = (size <= 0).any(1)[:, None, None, None]
+    reversed_roi = (rois[:, 3:5] + 1 <= rois[:, 1:3]).any(1)[:, None, None, None]
     output.copy_(values.masked_fill(reversed_roi, 0))
     argmax.copy_(where.masked_fill(reversed_roi, -1))
 

@@ -1,6 +1,7 @@
 """Speed-ups that change neither a model's weights nor, beyond rounding, its results."""
 
 import ctypes
+import os
 import platform
 from typing import Any
 
@@ -19,6 +20,15 @@ def reuse_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 1 << 28)
         libc.mallopt(_M_TRIM_THRESHOLD, 1 << 30)
+
+
+def keep_compiled_kernels() -> None:
+    """oneDNN compiles a kernel for each layer and input size. Its 1024 places do not last an epoch of mixed sizes.
+
+    The variables are read at the process's first convolution.
+    """
+    for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(name, "12288")
 
 
 def accelerate(model: nn.Module) -> None:

@@ -23,13 +23,17 @@ class Size(NamedTuple):
     turned: bool
 
 
+def check_size(name: PathLike, width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise InputError(f"{name}: {width}×{height} is past the limit of {MAX_PIXELS:,} pixels")
+
+
 def inspect(path: PathLike, *, whole: bool = True) -> Size:
     """Raise unless the file is an image within the limit and, with `whole`, decodes to its end."""
     try:
         with Image.open(path) as image:
             width, height = image.size
-            if width * height > MAX_PIXELS:
-                raise InputError(f"{path}: {width}×{height} is past the limit of {MAX_PIXELS:,} pixels")
+            check_size(path, width, height)
             if image.format == "TIFF" and image.mode in ("F", "I"):
                 raise InputError(f"{path}: has floating-point, signed or 32-bit pixels; save it with 8 or 16 bits")
             # Pillow turns a TIFF itself. A PNG's own getexif would decode the file.

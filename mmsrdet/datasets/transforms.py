@@ -1,5 +1,6 @@
 """Augmentation for small objects in large images."""
 
+import cv2
 import numpy as np
 from mmcv.transforms import BaseTransform
 from mmdet.registry import TRANSFORMS
@@ -34,5 +35,26 @@ class ObjectCrop(BaseTransform):
             gt_bboxes=boxes[after > 0],
             gt_bboxes_labels=results["gt_bboxes_labels"][after > 0],
             gt_ignore_flags=(ignored | (after < self.keep * before))[after > 0],
+        )
+        return results
+
+
+@TRANSFORMS.register_module()
+class RandomZoom(BaseTransform):
+    """With probability `prob`, resizes by a factor from `low` to `high`, even in the logarithm."""
+
+    def __init__(self, *, low: float = 0.5, high: float = 1.2, prob: float = 1.0) -> None:
+        self.low, self.high, self.prob = low, high, prob
+
+    def transform(self, results: dict) -> dict:
+        if np.random.rand() >= self.prob:
+            return results
+        whole = np.array(results["img"].shape[1::-1])
+        factor = np.exp(np.random.uniform(np.log(self.low), np.log(self.high)))
+        size = np.maximum(np.round(whole * factor), 1).astype(int)
+        results["gt_bboxes"].rescale_(tuple(size / whole))
+        results.update(
+            img=cv2.resize(results["img"], size.tolist(), interpolation=cv2.INTER_AREA),
+            img_shape=tuple(size[::-1].tolist()),
         )
         return results

@@ -8,7 +8,7 @@ from mmengine.registry import init_default_scope
 from torch import nn
 
 from ..compat.checkpoints import read_checkpoint, weights_of
-from ..compat.speed import accelerate
+from ..compat.speed import accelerate, keep_compiled_kernels
 from ..compat.weights import load_weights
 from ..errors import InputError
 from ..models.detectors.training_model import TrainingModel
@@ -18,6 +18,8 @@ from ..run_folder import RunFolder
 def build_model(cfg: Config) -> Any:
     """The config's model, with no weights loaded."""
     init_default_scope("mmdet")
+    if cfg.get("accelerate"):
+        keep_compiled_kernels()
     try:
         return MODELS.build(Config(cfg.to_dict()).model)
     except (TypeError, KeyError, AssertionError) as error:

@@ -124,6 +124,11 @@ class StageRunner(Runner):
             broadcast(shared)
             tensor.copy_(shared)
 
+    def prepare_weights(self) -> None:
+        """Leave the model as training would start it."""
+        self._init_model_weights()
+        self.call_hook("before_run")
+
     def call_hook(self, fn_name: str, **kwargs: Any) -> None:
         if fn_name in ("after_val_epoch", "after_test_epoch"):
             self._scored = self.iter if fn_name == "after_val_epoch" else None, kwargs["metrics"]

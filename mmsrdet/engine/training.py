@@ -74,7 +74,7 @@ def _train_stage(cfg: Config, stage: RunFolder, start: str | None, launcher: str
         runner.load, runner.pretrained = partial(_hand_on, start), False
     elif cfg.get("load_from"):
         runner.load = partial(_fine_tune_from, weights_file(cfg.load_from))
-    runner.train()
+    runner.prepare_weights() if cfg.get("score_only") else runner.train()
     metrics = runner.final_metrics()
     if is_main_process():
         state = deployed_state(cfg.model, runner.final_state())

@@ -1,11 +1,14 @@
-"""COCO AP on resampled validation images. The matching is done once; a draw only reweighs the images."""
+"""Scores on resampled validation images. For COCO AP the matching is done once; a draw only reweighs the images."""
 
 from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from ..datasets.records import Labels
-from .boxes import Detections
+from ..progress import progress
+from .boxes import Detections, Metrics
 from .coco import Bins, image_ids, match_coco
 
 _RECALLS = np.linspace(0, 1, 101)
@@ -54,3 +57,21 @@ def resampled_ap(
             _weighted_ap(image[~out], hit[~out], objects, weights) for hit, out in zip(matched, ignored, strict=True)
         ]
     return {size: np.ma.masked_invalid(values).mean(0).filled(np.nan) for size, values in aps.items()}
+
+
+def resampled_scores(
+    labels: Labels,
+    found: Detections,
+    weights: np.ndarray,
+    score: Callable[[Labels, Detections], Metrics],
+    keys: Sequence[str],
+) -> np.ndarray:
+    """(keys, draws) figures of any protocol, from copies of the images that were drawn."""
+    each, figures = list(found.by_image(len(labels.records))), []
+    for counts in progress(weights, "Draws"):
+        drawn = np.repeat(np.arange(len(counts)), counts)
+        copies = found[np.concatenate([each[image] for image in drawn])]
+        copies.image = np.repeat(np.arange(len(drawn)), [len(each[image]) for image in drawn])
+        metrics = score(replace(labels, records=[labels.records[image] for image in drawn]), copies)
+        figures.append([metrics[key] for key in keys])
+    return np.array(figures, float).T

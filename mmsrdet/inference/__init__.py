@@ -1,1 +1,6 @@
-"""Getting a finished run ready for use elsewhere."""
+"""Using a finished run: the predictor, tiles and export. An ONNX file needs no torch."""
+
+from .found import Found
+from .predictor import Predictor
+
+__all__ = ["Found", "Predictor"]

@@ -32,10 +32,7 @@ def export_mmdet(run: RunFolder, out: PathLike) -> Path:
         if of_type(part.get("init_cfg"), "Pretrained"):
             part["init_cfg"] = None
     checkpoint = read_checkpoint(run.weights)
-    loader = cfg.get("test_dataloader") or cfg.get("val_dataloader")
-    if not loader:
-        raise InputError(f"{run.config_file}: has no test_dataloader to take the preprocessing from")
-    pipeline = next(part["pipeline"] for _, part in walk(loader) if "pipeline" in part)
+    pipeline = run.test_pipeline()
     dataset = dict(type="CocoDataset", metainfo=checkpoint["meta"]["dataset_meta"], test_mode=True, pipeline=pipeline)
     settings = dict(default_scope="mmdet", model=model, test_dataloader=dict(dataset=dataset))
     settings["visualizer"] = dict(type="DetLocalVisualizer", name="visualizer")

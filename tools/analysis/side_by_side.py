@@ -9,7 +9,7 @@ def main() -> None:
     parser.add_argument("runs", nargs="+", metavar="RUN")
     parser.add_argument("--out", required=True, metavar="DIR")
     parser.add_argument("--count", type=cli.positive, default=6, help="images (default: %(default)s)")
-    parser.add_argument("--score-thr", type=float, default=0.4, help="default: %(default)s")
+    parser.add_argument("--score-thr", type=cli.fraction, default=0.3, help="default: %(default)s")
     args = parser.parse_args()
 
     from mmsrdet.analysis.side_by_side import draw_side_by_side

@@ -27,11 +27,12 @@ class _Pointwise(nn.Conv2d):
         self.order: Tensor
         self.register_buffer("order", order.view(_GROUPS, -1).T.flatten() if shuffle else order, persistent=False)
 
+    def dense_weight(self) -> Tensor:
+        """Groups this narrow run several times slower than one product with zeros between them, which also shuffles."""
+        return torch.block_diag(*self.weight.flatten(1).chunk(self.groups))[self.order][..., None, None]
+
     def forward(self, x: Tensor) -> Tensor:
-        # Groups this narrow run several times slower than one dense product with zeros between them,
-        # and the dense matrix takes the shuffle for free.
-        dense = torch.block_diag(*self.weight.flatten(1).chunk(self.groups))[self.order]
-        return F.conv2d(x, dense[..., None, None])
+        return F.conv2d(x, self.dense_weight())
 
 
 class _Unit(nn.Module):

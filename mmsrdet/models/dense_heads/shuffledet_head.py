@@ -13,9 +13,9 @@ from mmdet.models.task_modules import DeltaXYWHBBoxCoder
 from mmdet.registry import MODELS, TASK_UTILS
 from mmdet.structures.bbox import bbox_overlaps, bbox_xyxy_to_cxcywh
 from mmdet.utils import InstanceList
-from mmengine.structures import InstanceData
 from torch import Tensor, nn
 
+from ..selection import as_instances, best, decode, suppress
 from ..task_modules.assigners import in_regions
 
 
@@ -115,16 +115,22 @@ class ShuffleDetHead(BaseDenseHead):
         means = torch.stack(terms).mean(0)
         return {name: weight * mean for (name, weight), mean in zip(self.weights.items(), means, strict=True)}
 
+    def detect(self, *outputs: list[Tensor], shape: Tensor, cfg: dict) -> tuple[Tensor, Tensor, Tensor]:
+        """Boxes, scores and labels, from the outputs for one image of this (height, width)."""
+        anchors, logits, deltas, confidence = self._flatten(*outputs)
+        probability, labels = logits[0].softmax(1).max(1)
+        scores = confidence[0] * probability
+        places = best(scores, cfg["nms_pre"], cfg["score_thr"])
+        boxes = decode(self.bbox_coder, anchors[places], deltas[0][places], shape)
+        kept = suppress(boxes, scores[places], labels[places], cfg)
+        return boxes[kept], scores[places[kept]], labels[places[kept]]
+
     def predict_by_feat(
         self, *outputs: list[Tensor], batch_img_metas: list[dict], cfg: Any = None, rescale: bool = False
     ) -> InstanceList:
-        cfg = cfg or self.test_cfg
-        anchors, *flat = self._flatten(*outputs)
         results = []
-        for logits, deltas, confidence, meta in zip(*flat, batch_img_metas, strict=True):
-            probability, labels = logits.softmax(1).max(1)
-            scores, best = (confidence * probability).topk(min(cfg.nms_pre, len(anchors)))
-            boxes = self.bbox_coder.decode(anchors[best], deltas[best], max_shape=meta["img_shape"])
-            found = InstanceData(bboxes=boxes, scores=scores, labels=labels[best])[scores > cfg.score_thr]
-            results.append(self._bbox_post_process(found, cfg, rescale=rescale, img_meta=meta))
+        for image, meta in enumerate(batch_img_metas):
+            own = ([one[image : image + 1]] for (one,) in outputs)
+            found = self.detect(*own, shape=torch.tensor(meta["img_shape"][:2]), cfg=cfg or self.test_cfg)
+            results.append(as_instances(found, meta["scale_factor"] if rescale else None))
         return results

@@ -25,7 +25,8 @@ class ImitationDetector(TrainingModel, BaseDetector):
     """Trains `student` on its own losses and on `losses`. Only the student is deployed.
 
     Args:
-        teacher: `dict(run=...)`, or `dict(config=..., checkpoint=...)`.
+        teacher: `dict(run=...)`, or `dict(config=..., checkpoint=...)`. With `scale=2` it sees the image at
+            twice the size, and its stride-8 level pairs with the student's stride-4 one.
         strides: the levels to pair; by default every stride that both detectors have.
         adapter: `kernel_size` and `relu` of the layer that each paired level gets.
         cache_mb: memory for the teacher's maps, on the CPU only.
@@ -44,7 +45,7 @@ class ImitationDetector(TrainingModel, BaseDetector):
         super().__init__(data_preprocessor=student.get("data_preprocessor"))
         self.student = MODELS.build(copy.deepcopy(student))
         self.teacher = Teacher(**teacher)
-        self.pairs = pair_levels(measure_levels(self.student), measure_levels(self.teacher.detector), strides)
+        self.pairs = pair_levels(measure_levels(self.student), self.teacher.levels(), strides)
         self.adapters: Any = nn.ModuleList(
             Adapter(pair.student_channels, pair.teacher_channels, **(adapter or {})) for pair in self.pairs
         )
@@ -53,6 +54,8 @@ class ImitationDetector(TrainingModel, BaseDetector):
             raise InputError("model.losses must list one or more distillation losses, such as FeatureImitationLoss")
         self.losses = nn.ModuleList(built)
         self.reads_heads = any(loss.reads_heads for loss in built)
+        if self.reads_heads and self.teacher.scale != 1:
+            raise InputError("distilling scores needs a teacher that sees the student's image; remove teacher.scale")
         self.adapters.requires_grad_(not all(loss.reads_heads for loss in built))
         # A plain list, so that the student's modules are not registered twice.
         self.watched = [self.student.neck if self.student.with_neck else self.student.backbone]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import torch
 from mmdet.models.task_modules import AnchorGenerator
 from mmdet.structures import SampleList
 from mmdet.structures.bbox import get_box_tensor
@@ -18,6 +19,18 @@ from .masks import square_anchors
 def dense_head(detector: Any) -> Any:
     """The head that reads the maps: the RPN, or a one-stage detector's own."""
     return getattr(detector, "rpn_head", None) or getattr(detector, "bbox_head", None)
+
+
+def anchors_on(detector: Any, sizes: Sequence[Any], strides: Sequence[float], device: torch.device) -> list[Tensor]:
+    """The detector's (H, W, K, 4) anchors on maps of these sizes and strides, or squares where it has none."""
+    generator = getattr(dense_head(detector), "prior_generator", None)
+    own = [stride for stride, _ in generator.strides] if isinstance(generator, AnchorGenerator) else []
+    return [
+        generator.single_level_grid_priors(size, own.index(stride), device=device).view(*size, -1, 4)
+        if generator and stride in own
+        else square_anchors(size, stride, device)
+        for size, stride in zip(sizes, strides, strict=True)
+    ]
 
 
 @dataclass
@@ -59,18 +72,7 @@ class Lesson:
 
     @cached_property
     def anchors(self) -> list[Tensor]:
-        """The student's (H, W, K, 4) anchors, or squares if it has none."""
-        generator = getattr(dense_head(self.student), "prior_generator", None)
-        device = self.student_maps[0].device
-        if not isinstance(generator, AnchorGenerator):
-            return [square_anchors(size, p.stride, device) for size, p in zip(self.sizes, self.pairs, strict=True)]
-        strides = [stride for stride, _ in generator.strides]
-        return [
-            generator.single_level_grid_priors(size, strides.index(pair.stride), device=device).view(*size, -1, 4)
-            if pair.stride in strides
-            else square_anchors(size, pair.stride, device)
-            for size, pair in zip(self.sizes, self.pairs, strict=True)
-        ]
+        return anchors_on(self.student, self.sizes, [pair.stride for pair in self.pairs], self.student_maps[0].device)
 
 
 class DistillationLoss(nn.Module):

@@ -16,6 +16,7 @@ from ...config_files import read_config
 from ...errors import InputError
 from ...run_folder import RunFolder
 from ..frozen_cache import stack_padded
+from .levels import Level, measure_levels
 
 
 def renormalise(pixels: Tensor, source: Any, target: Any) -> Tensor:
@@ -43,10 +44,15 @@ class _Skipped(nn.Module):
 class Teacher:
     """Loaded strictly from a run folder, or from a config and a checkpoint.
 
-    It is not a module, so a model that holds it cannot initialise, train or save it.
+    It sees each image enlarged by `scale`. It is not a module, so a model that holds it cannot initialise, train or save it.
     """
 
-    def __init__(self, *, run: str | None = None, config: str | None = None, checkpoint: str | None = None) -> None:
+    def __init__(
+        self, *, run: str | None = None, config: str | None = None, checkpoint: str | None = None, scale: int = 1
+    ) -> None:
+        if not isinstance(scale, int) or scale < 1:
+            raise InputError(f"model.teacher.scale is {scale!r}; it must be a whole number, such as 2")
+        self.scale = scale
         if run and not (config or checkpoint):
             folder = RunFolder.open(run)
             cfg, checkpoint = folder.config(), str(folder.weights)
@@ -61,6 +67,10 @@ class Teacher:
             self.detector: Any = revert_sync_batchnorm(MODELS.build(cfg.model))
         load_weights(self.detector, weights_of(saved), checkpoint)
         self.detector.requires_grad_(False).eval()
+
+    def levels(self) -> list[Level]:
+        """With strides in the student's pixels."""
+        return [Level(stride / self.scale, channels) for stride, channels in measure_levels(self.detector)]
 
     def skip_all_but(self, levels: Sequence[int]) -> None:
         """Take out every convolution of the backbone and neck that these levels do not depend on."""
@@ -91,6 +101,8 @@ class Teacher:
         for image, sample in zip(images, samples, strict=True):
             height, width = sample.img_shape
             pixels = renormalise(image[None, :, :height, :width], preprocessor, own)
-            bottom, right = (side + -side % own.pad_size_divisor for side in image.shape[1:])
-            views.append(F.pad(pixels, (0, right - width, 0, bottom - height), value=own.pad_value))
+            if self.scale > 1:
+                pixels = F.interpolate(pixels, scale_factor=self.scale, mode="bilinear")
+            bottom, right = (side * self.scale + -side * self.scale % own.pad_size_divisor for side in image.shape[1:])
+            views.append(F.pad(pixels, (0, right - pixels.shape[3], 0, bottom - pixels.shape[2]), value=own.pad_value))
         return tuple(self.detector.extract_feat(stack_padded(views)))

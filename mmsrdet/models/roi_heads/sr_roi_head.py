@@ -18,6 +18,8 @@ from mmengine.structures import InstanceData
 from torch import Tensor, nn
 
 from ...errors import InputError
+from ..selection import where
+from .pooling import pool_levels, take
 
 Maps = Sequence[Tensor]
 
@@ -107,36 +109,38 @@ class SRRoIHead(StandardRoIHead):
     def _pool(self, maps: Maps, rois: Tensor) -> Tensor:
         return self.bbox_roi_extractor(maps[: self.bbox_roi_extractor.num_inputs], rois)
 
-    def resolve(self, *views: tuple[Maps, Tensor]) -> tuple[Tensor, ...]:
-        """S for each pair of maps and RoIs, from one call of the generator."""
-        features = torch.cat([self._pool(maps, rois) for maps, rois in views])
+    def _generate(self, *views: tuple[Tensor, Maps, Tensor]) -> Tensor:
+        """S for each view's pooled features, maps and RoIs, joined, from one call of the generator."""
+        features = torch.cat([pooled for pooled, _, _ in views])
         # With no RoIs, training still runs the generator so that every rank has its gradients.
-        if self.generator is not None and (len(features) or self.training):
-            assert self.sub_extractor is not None
-            subs = [self.sub_extractor([self.generator.encode_sub(maps[-1])], rois) for maps, rois in views]
-            features = self.generator(features, torch.cat(subs))
-        return features.split([len(rois) for _, rois in views])
+        if self.generator is None or not (self.training or torch.jit.is_tracing() or len(features)):
+            return features
+        assert self.sub_extractor is not None
+        subs = [self.sub_extractor([self.generator.encode_sub(maps[-1])], rois) for _, maps, rois in views]
+        return self.generator(features, torch.cat(subs))
+
+    def resolve(self, maps: Maps, rois: Tensor) -> Tensor:
+        """S for these RoIs, whatever their size."""
+        return self._generate((self._pool(maps, rois), maps, rois))
 
     def pool_target(self, maps: Maps, rois: Tensor) -> Tensor:
         """T¹. On a pyramid it is read from the level that the halved RoI uses."""
-        extractor = self.bbox_roi_extractor
-        if extractor.num_inputs == 1:
-            return self._pool(maps, rois)
-        levels = extractor.map_roi_levels(halve_rois(rois), extractor.num_inputs)
-        pooled = [layer(maps[i].float(), rois[levels == i]) for i, layer in enumerate(extractor.roi_layers)]
-        return torch.cat(pooled)[levels.argsort(stable=True).argsort()]
+        return pool_levels(self.bbox_roi_extractor, maps, rois, halve_rois(rois))
 
-    def _is_small(self, rois: Tensor) -> Tensor:
-        if self.generator is None and self.small_bbox_head is None:
-            return rois.new_zeros(len(rois), dtype=torch.bool)
-        return roi_area(rois) <= self.small_area
+    def _large_and_small(self, rois: Tensor) -> tuple[Tensor, Tensor]:
+        small = roi_area(rois) <= self.small_area
+        return where(~small), where(small)
 
     def _bbox_forward(self, x: Maps, rois: Tensor) -> dict[str, Tensor]:
-        small = self._is_small(rois)
-        large_out = self._predict(self._pool(x, rois[~small]), small=False)
-        small_out = self._predict(self.resolve((x, rois[small]))[0], small=True)
-        order = small.byte().argsort(stable=True).argsort()
-        scores, deltas = (torch.cat(pair)[order] for pair in zip(large_out, small_out, strict=True))
+        large, small = self._large_and_small(rois)
+        features = self._pool(x, rois)
+        plain, resolved = take(features, large), self._generate((take(features, small), x, rois[small]))
+        if self.small_bbox_head is None:
+            outputs = [self._predict(torch.cat([plain, resolved]), small=False)]
+        else:
+            outputs = [self._predict(plain, small=False), self._predict(resolved, small=True)]
+        order = torch.cat([large, small]).argsort()
+        scores, deltas = (torch.cat(parts)[order] for parts in zip(*outputs, strict=True))
         return {"cls_score": scores, "bbox_pred": deltas}
 
     def _sample(self, proposals: InstanceList, samples: SampleList) -> tuple[Tensor, tuple[Tensor, ...]]:
@@ -166,21 +170,19 @@ class SRRoIHead(StandardRoIHead):
     ) -> dict[str, Tensor]:
         """`half` are the half-size image's maps and `target` the target extractor's, if the generator is taught."""
         rois, targets = self._sample(rpn_results_list, batch_data_samples)
-        small = self._is_small(rois)
-        losses: dict[str, Tensor] = {}
+        large, small = self._large_and_small(rois)
+        features = self._pool(x, rois)
+        detection = take(features, small), x, rois[small]
+        resolved, losses = self._supervise(detection, rois, half, target) if target else (self._generate(detection), {})
+        if self.small_bbox_head is None:
+            joined = torch.cat([take(features, large), resolved])
+            return losses | self._predictor_losses(joined, rois, targets, torch.cat([large, small]), small=False)
         if _trains(self.bbox_head) or x[0].requires_grad:
-            losses |= self._predictor_losses(self._pool(x, rois[~small]), rois, targets, ~small, small=False)
-        if self.generator is None and self.small_bbox_head is None:
-            return losses
-        if target:
-            resolved, supervision = self._supervise((x, rois[small]), rois, half, target)
-            losses |= supervision
-        else:
-            (resolved,) = self.resolve((x, rois[small]))
+            losses |= self._predictor_losses(take(features, large), rois, targets, large, small=False)
         return losses | self._predictor_losses(resolved, rois, targets, small, small=True)
 
     def _supervise(
-        self, detection: tuple[Maps, Tensor], rois: Tensor, half: Maps, target: Maps
+        self, detection: tuple[Tensor, Maps, Tensor], rois: Tensor, half: Maps, target: Maps
     ) -> tuple[Tensor, dict[str, Tensor]]:
         """S¹ for the `detection` view, and the losses on S½. Only RoIs that some loss reads are pooled."""
         area = roi_area(rois)
@@ -190,7 +192,9 @@ class SRRoIHead(StandardRoIHead):
         if self.loss_adversarial is not None:
             real, fake = self.loss_adversarial.real(area), self.loss_adversarial.fake(area)
         in_s, in_t = content | fake, content | real
-        s_full, s_half = self.resolve(detection, (half, halve_rois(rois[in_s])))
+        halved = halve_rois(rois[in_s])
+        resolved = self._generate(detection, (self._pool(half, halved), half, halved))
+        s_full, s_half = resolved.split([len(detection[0]), len(halved)])
         t_full = self.pool_target(target, rois[in_t])
         losses = {}
         if self.loss_content is not None:
@@ -208,5 +212,4 @@ class SRRoIHead(StandardRoIHead):
 
 
 def _rows(features: Tensor, chosen: Tensor) -> Tensor:
-    """`features[chosen]`, by a copy of whole channels-last rows, whose backward pass is far cheaper."""
-    return features.permute(0, 2, 3, 1).index_select(0, chosen.nonzero()[:, 0]).permute(0, 3, 1, 2)
+    return take(features, where(chosen))

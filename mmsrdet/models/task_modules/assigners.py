@@ -2,11 +2,14 @@
 
 from typing import Any
 
-from mmdet.models.task_modules import AssignResult, MaxIoUAssigner
+import torch
+from mmdet.models.task_modules import AssignResult, BaseAssigner, MaxIoUAssigner
 from mmdet.registry import TASK_UTILS
 from mmdet.structures.bbox import bbox_overlaps, get_box_tensor
 from mmengine.structures import InstanceData
 from torch import Tensor
+
+_PAIRS_AT_ONCE = 1 << 22
 
 
 def in_regions(boxes: Tensor, regions: InstanceData | None, share: float = 0.5) -> Tensor:
@@ -35,3 +38,46 @@ class RegionAwareAssigner(MaxIoUAssigner):
         inside = in_regions(get_box_tensor(pred_instances.priors), gt_instances_ignore)
         result.gt_inds[inside & (result.gt_inds == 0)] = -1
         return result
+
+
+def gaussian_distance(first: Tensor, second: Tensor) -> Tensor:
+    """(F, S) Wasserstein distances between boxes read as Gaussians, as in NWD (Wang et al. 2021)."""
+
+    def point(boxes: Tensor) -> Tensor:
+        return torch.cat([boxes[:, :2] + boxes[:, 2:], boxes[:, 2:] - boxes[:, :2]], dim=1) / 2
+
+    return torch.cdist(point(first), point(second), compute_mode="donot_use_mm_for_euclid_dist")
+
+
+@TASK_UTILS.register_module()
+class NearestAnchorAssigner(BaseAssigner):
+    """Gives each object its `count` nearest anchors, so that a tiny one has as many as a large one.
+
+    An anchor that two objects want goes to the one that ranks it higher, and then to the nearer.
+    """
+
+    def __init__(self, count: int = 4) -> None:
+        self.count = count
+
+    def assign(
+        self,
+        pred_instances: InstanceData,
+        gt_instances: InstanceData,
+        gt_instances_ignore: InstanceData | None = None,
+        **kwargs: Any,
+    ) -> AssignResult:
+        anchors, boxes = get_box_tensor(pred_instances.priors), get_box_tensor(gt_instances.bboxes)
+        owners = -in_regions(anchors, gt_instances_ignore).long()
+        labels = torch.full_like(owners, -1)
+        if len(boxes) and len(anchors):
+            chunks = boxes.split(max(_PAIRS_AT_ONCE // len(anchors), 1))
+            nearest = [gaussian_distance(c, anchors).topk(min(self.count, len(anchors)), largest=False) for c in chunks]
+            distance, wanted = (torch.cat(part) for part in zip(*nearest, strict=True))
+            claim = torch.arange(wanted.shape[1], device=wanted.device) + distance / (distance.max() + 1)
+            order = claim.flatten().argsort(stable=True)
+            taken, slot = wanted.flatten()[order].unique(return_inverse=True)
+            places = torch.arange(len(order), device=order.device)
+            first = torch.zeros_like(taken).scatter_reduce(0, slot, places, "amin", include_self=False)
+            winners = order[first] // wanted.shape[1]
+            owners[taken], labels[taken] = winners + 1, gt_instances.labels[winners]
+        return AssignResult(len(boxes), owners, None, labels)

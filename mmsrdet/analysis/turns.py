@@ -1,0 +1,35 @@
+"""Timing several things in turn. Each has its own process, so that none gains from another's settings."""
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from multiprocessing import get_context
+from typing import Any, TypeVar
+
+from ..progress import progress
+
+T = TypeVar("T")
+
+_running: list[Iterator[Any]] = []
+
+
+def own_process() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, get_context("spawn"), warnings.simplefilter, ("ignore",))
+
+
+def _next(start: Callable[[], Iterator[T]]) -> T:
+    if not _running:
+        _running.append(start())
+    return next(_running[0])
+
+
+def take_turns(starts: Sequence[Callable[[], Iterator[T]]], rounds: int) -> list[list[T]]:
+    """What each iterator gave in each round. A first round warms up, and is left out."""
+    with ExitStack() as stack:
+        workers = [stack.enter_context(own_process()) for _ in starts]
+        given = [
+            [worker.submit(_next, start).result() for worker, start in zip(workers, starts, strict=True)]
+            for _ in progress(range(rounds + 1), "Rounds")
+        ]
+    return [list(own) for own in zip(*given[1:], strict=True)]

@@ -1,0 +1,58 @@
+"""An exported file in ONNX Runtime, as the predictor calls it."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+
+from ..errors import InputError
+from ..files import PathLike
+from .found import Found
+
+ONNX_FORMAT = 1
+INPUT = "image_bgr"
+OUTPUTS = ["boxes", "scores", "labels"]
+
+
+def metadata_for(classes: dict[str, int], tile: int | None, scale: float | None) -> dict[str, str]:
+    """What an exported file says of itself. Each value is JSON."""
+    values = dict(mmsrdet_format=ONNX_FORMAT, classes=list(classes), category_ids=list(classes.values()))
+    return {key: json.dumps(value) for key, value in (values | dict(tile=tile, scale=scale)).items()}
+
+
+def _providers(device: str | None) -> list:
+    kind, _, number = (device or "").partition(":")
+    has_cuda = "CUDAExecutionProvider" in onnxruntime.get_available_providers()
+    if kind not in ("", "cpu", *["cuda"] * has_cuda):
+        raise InputError(f"the device {device!r} cannot be used by this ONNX Runtime")
+    cuda = [("CUDAExecutionProvider", dict(device_id=number or 0))] if has_cuda and kind != "cpu" else []
+    return [*cuda, "CPUExecutionProvider"]
+
+
+class OnnxModel:
+    batch_pixels = 0
+
+    def __init__(self, path: PathLike, device: str | None = None) -> None:
+        content, providers = Path(path).expanduser().read_bytes(), _providers(device)
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 3
+        # Idle threads would take the cores from the reading and drawing of images.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        try:
+            self.session = onnxruntime.InferenceSession(content, options, providers)
+        except Exception as error:
+            raise InputError(f"{path}: not an ONNX model, or a damaged one ({error})") from None
+        stated = self.session.get_modelmeta().custom_metadata_map
+        if "mmsrdet_format" not in stated:
+            raise InputError(f"{path}: was not written by mmsrdet's export")
+        if int(stated["mmsrdet_format"]) > ONNX_FORMAT:
+            raise InputError(f"{path}: written by a newer mmsrdet; upgrade to read it")
+        names, ids, self.tile, self.scale = (
+            json.loads(stated[k]) for k in ("classes", "category_ids", "tile", "scale")
+        )
+        self.classes = dict(zip(names, ids, strict=True))
+
+    def __call__(self, images: Sequence[np.ndarray]) -> list[Found]:
+        return [Found(*self.session.run(OUTPUTS, {INPUT: np.ascontiguousarray(image)})) for image in images]

@@ -1,0 +1,29 @@
+"""Detect objects in images, and write DIR/results.json and pictures."""
+
+from mmsrdet import cli
+from mmsrdet.errors import raise_all, run_command
+
+
+def main() -> None:
+    parser = cli.parser_for(__doc__)
+    parser.add_argument("model", metavar="RUN|MODEL.onnx")
+    parser.add_argument("images", nargs="+", metavar="IMAGES", help="files, and folders to search at any depth")
+    parser.add_argument("--out", required=True, metavar="DIR")
+    parser.add_argument("--tile", type=cli.positive, metavar="PIXELS", help="detect in overlapping tiles of this side")
+    parser.add_argument("--score-thr", type=cli.fraction, default=0.3, help="for the pictures (default: %(default)s)")
+    parser.add_argument("--no-pictures", action="store_true")
+    parser.add_argument("--device", help="such as cpu or cuda:0 (default: a GPU if there is one)")
+    parser.add_argument("--overwrite", action="store_true", help="replace earlier results in DIR")
+    args = parser.parse_args()
+
+    from mmsrdet.inference.predict_files import predict_files
+
+    draw_above = None if args.no_pictures else args.score_thr
+    options = dict(tile=args.tile, device=args.device, draw_above=draw_above, overwrite=args.overwrite)
+    done, problems = predict_files(args.model, args.images, args.out, **options)
+    print(f"Wrote the results for {done} image{'s' * (done != 1)} to {args.out}")
+    raise_all("Not everything was done", problems)
+
+
+if __name__ == "__main__":
+    run_command(main)
