@@ -42,6 +42,9 @@ Models:
 - Name: base_r18
   In Collection: Baselines
   Config: configs/baselines/base_r18.py
+- Name: base_r18_2x
+  In Collection: Baselines
+  Config: configs/baselines/base_r18_2x.py
 - Name: base_r50_coco
   In Collection: Baselines
   Config: configs/baselines/base_r50_coco.py
@@ -57,9 +60,15 @@ Models:
 - Name: base_vgg16_voc
   In Collection: Baselines
   Config: configs/baselines/base_vgg16_voc.py
+- Name: fpn_lean_r18
+  In Collection: Baselines
+  Config: configs/baselines/fpn_lean_r18.py
 - Name: fpn_r18
   In Collection: Baselines
   Config: configs/baselines/fpn_r18.py
+- Name: fpn_r18_sahi
+  In Collection: Baselines
+  Config: configs/baselines/fpn_r18_sahi.py
 - Name: fpn_r50_coco
   In Collection: Baselines
   Config: configs/baselines/fpn_r50_coco.py
@@ -93,6 +102,24 @@ Models:
 - Name: base_r50_voc_roi_align
   In Collection: Feature super-resolution
   Config: configs/sr/ablations/base_r50_voc_roi_align.py
+- Name: sr_fast_iou_assigner
+  In Collection: Feature super-resolution
+  Config: configs/sr/ablations/sr_fast_iou_assigner.py
+- Name: sr_fast_no_generator
+  In Collection: Feature super-resolution
+  Config: configs/sr/ablations/sr_fast_no_generator.py
+- Name: sr_fast_no_voting
+  In Collection: Feature super-resolution
+  Config: configs/sr/ablations/sr_fast_no_voting.py
+- Name: sr_fast_plain_box_head
+  In Collection: Feature super-resolution
+  Config: configs/sr/ablations/sr_fast_plain_box_head.py
+- Name: sr_fast_target
+  In Collection: Feature super-resolution
+  Config: configs/sr/ablations/sr_fast_target.py
+- Name: sr_fast_zoom
+  In Collection: Feature super-resolution
+  Config: configs/sr/ablations/sr_fast_zoom.py
 - Name: sr_mobilenet_voc_roi_align
   In Collection: Feature super-resolution
   Config: configs/sr/ablations/sr_mobilenet_voc_roi_align.py
@@ -132,6 +159,15 @@ Models:
 - Name: sr_r50_voc_roi_align
   In Collection: Feature super-resolution
   Config: configs/sr/ablations/sr_r50_voc_roi_align.py
+- Name: sr_fast_r18
+  In Collection: Feature super-resolution
+  Config: configs/sr/sr_fast_r18.py
+- Name: sr_fast_r50
+  In Collection: Feature super-resolution
+  Config: configs/sr/sr_fast_r50.py
+- Name: sr_fpn_r18
+  In Collection: Feature super-resolution
+  Config: configs/sr/sr_fpn_r18.py
 - Name: sr_mobilenet_coco
   In Collection: Feature super-resolution
   Config: configs/sr/sr_mobilenet_coco.py
@@ -243,6 +279,9 @@ Models:
 - Name: shuffledet_1x_to_05x_kitti
   In Collection: Feature imitation
   Config: configs/imitation/shuffledet_1x_to_05x_kitti.py
+- Name: sr_fast_imitation
+  In Collection: Feature imitation
+  Config: configs/imitation/sr_fast_imitation.py
 - Name: vgg16_to_vgg11_voc
   In Collection: Feature imitation
   Config: configs/imitation/vgg16_to_vgg11_voc.py

@@ -1,11 +1,18 @@
 import os
+import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import mmsrdet  # noqa: F401  (before anything imports mmdet)
+from mmsrdet.datasets.records import Labels
 from mmsrdet.datasets.scenes import write_scenes
 from mmsrdet.datasets.source import forget_labels
+from mmsrdet.evaluation.boxes import Detections, Truth
+from mmsrdet.evaluation.coco import score_coco
+from mmsrdet.files import read_json, write_json
+from mmsrdet.run_folder import RunFolder
 
 
 @pytest.fixture(autouse=True)
@@ -53,3 +60,25 @@ def base_run(quick, tmp_path_factory):
 @pytest.fixture(scope="session")
 def sr_run(quick, tmp_path_factory):
     return _trained("sr/sr_r18.py", quick, tmp_path_factory.mktemp("runs") / "sr")
+
+
+@pytest.fixture(scope="session")
+def fast_run(quick, tmp_path_factory):
+    options = quick | {"model.test_cfg.rpn.score_thr": 0.0, "model.test_cfg.rpn.max_per_img": 30}
+    return _trained("sr/sr_fast_r18.py", options, tmp_path_factory.mktemp("runs") / "fast")
+
+
+@pytest.fixture
+def run_that_finds(base_run, tmp_path):
+    """A copy of a run whose detections are the truth, or nothing."""
+
+    def made(name, everything):
+        run = RunFolder(shutil.copytree(base_run.path, tmp_path / name))
+        labels = Labels.from_data(read_json(run.truth), "")
+        truth = Truth.of(labels)
+        found = Detections(truth.image, truth.label, truth.boxes, np.ones(len(truth)))[np.full(len(truth), everything)]
+        write_json(run.results, found.as_coco(labels))
+        write_json(run.metrics_file, score_coco(labels, found))
+        return run
+
+    return made

@@ -1,5 +1,7 @@
 """Small models and batches for the tests."""
 
+import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -8,9 +10,14 @@ import torch
 from mmdet.structures import DetDataSample
 from mmengine.structures import InstanceData
 
+from mmsrdet.compat.checkpoints import write_checkpoint
 from mmsrdet.compat.weights import initialise
+from mmsrdet.config_files import of_type, write_config
 from mmsrdet.engine.config import load_config, stage_configs
+from mmsrdet.engine.data_checks import class_counts
 from mmsrdet.engine.models import build_model
+from mmsrdet.engine.training import deployed_run_config
+from mmsrdet.run_folder import RunFolder
 
 ROOT = Path(__file__).parents[1]
 CONFIGS = ROOT / "configs"
@@ -31,11 +38,64 @@ TINY = {
 TINY_FPN = TINY | {"model.neck.in_channels": [8, 16, 32, 64], "model.neck.out_channels": 32}
 
 
+TINY_LEAN = TINY_FPN | {"model.neck.in_channels": [8, 16, 32]}
+
+
 def tiny_config(name, options=None):
-    cfg = load_config(CONFIGS / name, (TINY_FPN if "fpn" in name else TINY) | (options or {}))
-    if generator := cfg.model.roi_head.get("generator"):
+    tiny = TINY_LEAN if "fast" in name or "lean" in name else TINY_FPN if "fpn" in name else TINY
+    cfg = load_config(CONFIGS / name, tiny | (options or {}))
+    for generator in of_type(cfg._cfg_dict, "BottleneckGenerator"):
         generator.update(sub_channels=8, hidden=8)
     return cfg
+
+
+def variant(run, folder, options):
+    """A copy of a finished run with other settings."""
+    copy = RunFolder(shutil.copytree(run.path, folder, ignore=shutil.ignore_patterns("epoch_*")))
+    cfg = copy.config()
+    cfg.merge_from_dict(options)
+    write_config(copy.config_file, cfg.to_dict(), heading="")
+    return copy
+
+
+def untrained_run(cfg, folder, classes=("a", "b", "c")):
+    """A run folder with random weights, spread widely enough that no two scores are alike."""
+    for _, part in class_counts(cfg.model):
+        part["num_classes"] = len(classes)
+    cfg, run = deployed_run_config(list(stage_configs(cfg).values())[-1]), RunFolder(folder)
+    torch.manual_seed(0)
+    model = build_model(cfg)
+    for module in model.modules():
+        if isinstance(module, torch.nn.Conv2d | torch.nn.Linear):
+            torch.nn.init.kaiming_normal_(module.weight, a=1)
+        elif isinstance(module, torch.nn.BatchNorm2d):
+            for tensor, middle in [
+                (module.weight, 1),
+                (module.bias, 0),
+                (module.running_mean, 0),
+                (module.running_var, 1),
+            ]:
+                torch.nn.init.uniform_(tensor, middle - 0.2, middle + 0.2)
+    write_config(run.config_file, cfg.to_dict(), heading="")
+    write_checkpoint(run.weights, dict(meta=dict(dataset_meta=dict(classes=classes)), state_dict=model.state_dict()))
+    run.metrics_file.write_text("{}")
+    return run
+
+
+def python(*args, cwd=None, **env):
+    done = subprocess.run(
+        [sys.executable, *map(str, args)], capture_output=True, text=True, cwd=cwd, env=os.environ | env
+    )
+    assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-3000:]
+    return done.stdout + done.stderr
+
+
+def weights(path):
+    return torch.load(path)["state_dict"]
+
+
+def assert_same_weights(first, second):
+    torch.testing.assert_close(weights(first.weights), weights(second.weights), atol=0, rtol=0)
 
 
 def model_of(cfg, stage=None):

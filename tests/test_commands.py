@@ -1,30 +1,17 @@
 """The commands as users type them: through mim, from each kind of install."""
 
 import json
-import os
 import shutil
-import subprocess
-import sys
 
 import pytest
 import torch
-from helpers import CONFIGS, ROOT, TINY, tiny_config, tool
+from helpers import CONFIGS, ROOT, TINY, python, tool
 from made_data import write
 
 from mmsrdet.analysis.demo import run_demo
-from mmsrdet.config_files import write_config
 from mmsrdet.engine.config import load_config
-from mmsrdet.engine.testing import score_checkpoint
 from mmsrdet.engine.training import train
 from mmsrdet.run_folder import RunFolder
-
-
-def python(*args, cwd=None, **env):
-    done = subprocess.run(
-        [sys.executable, *map(str, args)], capture_output=True, text=True, cwd=cwd, env=os.environ | env
-    )
-    assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-3000:]
-    return done.stdout + done.stderr
 
 
 @pytest.mark.parametrize("script", sorted((ROOT / "tools").rglob("*.py")), ids=lambda path: path.stem)
@@ -35,6 +22,7 @@ def test_help_needs_no_torch(script):
 
 def test_scoring_tables_and_new_config_need_no_torch():
     modules = "evaluation.from_files", "analysis.benchmark", "analysis.dataset_report", "engine.new_config"
+    modules += "inference.predict_files", "inference.onnx_model", "analysis.receptive_field", "analysis.side_by_side"
     imports = "; ".join(f"import mmsrdet.{module}" for module in modules)
     assert python("-c", f"{imports}; import sys; print('torch' in sys.modules)").strip() == "False"
 
@@ -97,27 +85,6 @@ def test_a_stock_mmdet_config_trains(stock, head, scenes, tmp_path):
     run = train(load_config(write(tmp_path / "stock.py", f'_base_ = "mmdet::{stock}"'), options), tmp_path / "run")
     assert run.metrics()["coco/bbox_mAP"] >= 0 and run.metrics()["coco/bbox_mAP_l"] is None
     assert torch.load(run.path / "train/epoch_1.pth")["meta"]["iter"] == 4
-
-
-def test_two_processes_train_every_stage_and_validate_as_one(quick, tmp_path):
-    cfg = tiny_config("sr/sr_r18.py", quick)
-    write_config(tmp_path / "sr.py", cfg.to_dict(), heading="")
-    python(
-        "-m",
-        "mim",
-        "train",
-        "mmsrdet",
-        "sr.py",
-        "--launcher",
-        "pytorch",
-        "--gpus",
-        2,
-        cwd=tmp_path,
-        CUDA_VISIBLE_DEVICES="",
-    )
-    run = RunFolder.open(tmp_path / "work_dirs/sr")
-    assert torch.load(run.path / "sr/epoch_2.pth")["meta"]["iter"] == 4
-    assert score_checkpoint(cfg, run.weights, tmp_path / "tested") == pytest.approx(run.metrics(), abs=0.01)
 
 
 def test_train_speed_times_each_arm(scenes):

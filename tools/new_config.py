@@ -9,7 +9,7 @@ from mmsrdet.errors import run_command
 def main() -> None:
     parser = cli.parser_for(__doc__)
     cli.add_data(parser)
-    parser.add_argument("--recipe", required=True, choices=["base", "fpn", "sr", "light", "imitation"])
+    parser.add_argument("--recipe", required=True, choices=["base", "fpn", "sr", "sr-fast", "light", "imitation"])
     parser.add_argument("--out", required=True, metavar="FILE.py")
     parser.add_argument("--val", metavar="DATA", help="default: DATA's own validation split, or a fifth of its images")
     parser.add_argument("--teacher", metavar="RUN", help="the finished run that teaches, for --recipe imitation")

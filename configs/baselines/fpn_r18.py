@@ -8,4 +8,7 @@ model = dict(
     roi_head=dict(
         bbox_roi_extractor=dict(out_channels=128, featmap_strides=[4, 8, 16, 32]), bbox_head=dict(in_channels=128)
     ),
+    # NMS level by level gives the same proposals sooner.
+    train_cfg=dict(rpn_proposal=dict(nms=dict(split_thr=1000))),
+    test_cfg=dict(rpn=dict(nms=dict(split_thr=1000))),
 )

@@ -29,16 +29,22 @@ MATCHED = "Matched target T¹"
 _SIDE = 640  # of the window that is cut from a large image
 
 
-def _windows(model: Any, run: RunFolder, images: int) -> Any:
-    """Validation images with objects, as the network sees them, with their boxes. Large ones are cut down."""
-    for pixels, sample in network_inputs(model, run, "val", images):
+def _windows(model: Any, run: RunFolder, count: int) -> list[tuple[Tensor, Tensor]]:
+    """The first validation images with objects, as the network sees them, with their boxes. Large ones are cut down."""
+    windows = []
+    for pixels, sample in network_inputs(model, run, "val", None):
         if len(boxes := sample.gt_instances.bboxes):
             corner = ((boxes[0, :2] + boxes[0, 2:] - _SIDE) / 2).minimum(torch.tensor(pixels.shape[:1:-1]) - _SIDE)
             left, top = (corner.clamp(min=0) // 32 * 32).long().tolist()
             boxes = boxes - torch.tensor([left, top, left, top])
             inside = (boxes >= 0).all(1) & (boxes <= _SIDE).all(1)
             if inside.any():
-                yield pixels[..., top : top + _SIDE, left : left + _SIDE], boxes[inside]
+                windows.append((pixels[..., top : top + _SIDE, left : left + _SIDE], boxes[inside]))
+        if len(windows) == count:
+            break
+    if not windows:
+        raise InputError(f"{run.path}: its validation images have no objects of under {_SIDE} px")
+    return windows
 
 
 class _Plain:
@@ -90,12 +96,10 @@ def feature_figure(run: RunFolder, count: int = 4) -> Figure:
     necks = of_type(read_config(run.recipe).model, "SRTargetNeck") if run.recipe.is_file() else []
     form = "exact" if necks and necks[0].get("form") == "exact" else "maxpool"
     rows = []
-    for _, (pixels, boxes) in zip(range(count), _windows(model, run, 50 * count), strict=False):
+    for pixels, boxes in _windows(model, run, count):
         box = boxes[((boxes[:, 2:] - boxes[:, :2]).prod(1).sqrt() - 32).abs().argmin()]
         x1, y1, x2, y2 = box.long().tolist()
         rows.append((_rgb(model, pixels)[y1 : y2 + 1, x1 : x2 + 1], roi_features(model, pixels, box[None], form)))
-    if not rows:
-        raise InputError(f"{run.path}: its first validation images have no objects")
     figure = new_figure(1.7 * (len(rows[0][1]) + 1), 1.75 * len(rows) + 0.6)
     grid = figure.subplots(len(rows), len(rows[0][1]) + 1, squeeze=False, subplot_kw=dict(xticks=[], yticks=[]))
     for panels, (crop, features) in zip(grid, rows, strict=True):
@@ -114,9 +118,7 @@ def feature_figure(run: RunFolder, count: int = 4) -> Figure:
 def mask_figure(run: RunFolder, psis: Sequence[float] = (0.1, 0.3, 0.5, 0.9)) -> Figure:
     """The cells that this detector would imitate on its first validation image with objects, over all its levels."""
     model = load_model(run)
-    pixels, boxes = next(_windows(model, run, 200), (None, None))
-    if pixels is None:
-        raise InputError(f"{run.path}: its first validation images have no objects")
+    ((pixels, boxes),) = _windows(model, run, 1)
     strides, image = [level.stride for level in measure_levels(model)], _rgb(model, pixels)
     anchors = anchors_on(model, [one.shape[2:] for one in model.extract_feat(pixels)], strides, pixels.device)
     height, width = image.shape[:2]

@@ -12,7 +12,8 @@ import numpy as np
 from ..errors import InputError
 from ..evaluation.boxes import Metrics
 from ..inference import Found, Predictor
-from ..inference.predictor import Model, load_image
+from ..inference.found import Model
+from ..inference.predictor import load_image
 from ..inference.run_data import score_on_validation
 from ..inference.sahi_model import SahiModel
 from ..run_folder import RunFolder
@@ -32,10 +33,8 @@ class Round(NamedTuple):
     peak_bytes: int
 
 
-class StockModel:
+class StockModel(Model):
     """mmdet's `init_detector` and `inference_detector`."""
-
-    tile, scale, batch_pixels = None, None, 0
 
     def __init__(self, run: RunFolder) -> None:
         from mmcv.transforms import Compose
@@ -55,14 +54,12 @@ class StockModel:
 
 def _predictor(arm: Arm) -> Predictor:
     run, loop = arm.run, arm.run.config().get("val_cfg") or {}
-    model: Model
     if arm.runtime == "sahi" or (loop.get("sahi") and arm.runtime in ("stock", "torch")):
         if not (tile := arm.tile or loop.get("tile")):
             raise InputError("the sahi runtime needs --tile")
         return Predictor(SahiModel(run.config_file, run.weights, run.classes(), tile=tile, size=loop.get("size")))
     if arm.runtime == "stock":
-        model = StockModel(run)
-        return Predictor(model, tile=arm.tile)
+        return Predictor(StockModel(run), tile=arm.tile)
     return Predictor(arm.file or run.path, tile=arm.tile)
 
 

@@ -57,9 +57,9 @@ def _panel(axes: Axes, pixels: np.ndarray, view: np.ndarray, marks: Marks, names
             )
             axes.add_patch(box)
             if names:
-                place = (x1, y2 + 1, "top") if kind == "miss" else (x1, y1 - 1, "bottom")
+                y, side = (y2 + 1, "top") if kind == "miss" else (y1 - 1, "bottom")
                 plate = dict(facecolor="black", alpha=0.65, pad=0.8, linewidth=0)
-                axes.text(*place[:2], names[label], va=place[2], color=_COLOURS[kind], size=7, bbox=plate, clip_on=True)
+                axes.text(x1, y, names[label], va=side, color=_COLOURS[kind], size=7, bbox=plate, clip_on=True)
     axes.set(xlim=(left, right), ylim=(bottom, top))
 
 
@@ -74,7 +74,7 @@ def _figure(pixels: np.ndarray, panels: list[tuple[str, Marks]], truth: Truth, n
         _panel(whole, pixels, np.array([0, 0, width, height]), marks, None)
         for number, window in enumerate(windows):
             whole.add_patch(Rectangle(tuple(window[:2]), *(window[2:] - window[:2]), fill=False, ec="white", lw=0.7))
-            whole.text(*window[:2], str(number + 1), color="white", size=8, va="top")
+            whole.text(window[0], window[1], str(number + 1), color="white", size=8, va="top")
             crop = figure.add_subplot(grid[1, _CROPS * column + number], xlabel=str(number + 1), xticks=[], yticks=[])
             _panel(crop, pixels, window, marks, names)
     legend = [Patch(color=colour, label=kind) for kind, colour in _COLOURS.items()]

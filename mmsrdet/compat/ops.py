@@ -10,8 +10,6 @@ import torch
 import torchvision
 from torch import Tensor
 
-from mmsrdet.compat.roi_pool import roi_pool_bins
-
 _kernels = torch.ops.torchvision
 
 
@@ -61,6 +59,17 @@ def roi_align_backward(
     scale, ratio, aligned = options["spatial_scale"], options["sampling_ratio"], options["aligned"]
     shapes = (*grad.shape[2:], *grad_input.shape)
     grad_input.copy_(_kernels._roi_align_backward(grad, rois.to(grad), scale, *shapes, ratio, aligned))
+
+
+def roi_pool_bins(rois: Tensor, scale: float, rows: int, columns: int) -> Tensor:
+    """Each of mmcv's bins as a RoI of its own, in cells. torchvision, unlike mmcv, rounds before it cuts."""
+    start = rois[:, 1:3] * scale
+    size = (rois[:, 3:5] + 1) * scale - start
+    row, column = torch.meshgrid(*(torch.arange(n, device=rois.device) for n in (rows, columns)), indexing="ij")
+    place = torch.stack([column.flatten(), row.flatten()], dim=1)
+    step = (size / size.new_tensor([columns, rows]))[:, None]
+    low, high = (start[:, None] + place * step).floor(), (start[:, None] + (place + 1) * step).ceil() - 1
+    return torch.cat([rois[:, None, :1] + low[..., :1] * 0, low, high], dim=2).reshape(-1, 5)
 
 
 def roi_pool_forward(input: Tensor, rois: Tensor, output: Tensor, argmax: Tensor, **options: Any) -> None:

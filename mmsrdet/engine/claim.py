@@ -12,7 +12,7 @@ from ..errors import InputError, raise_all
 from ..files import read_text
 from ..run_folder import RunFolder
 
-# These can change on resuming, as they do not bear on the result.
+# These can change on resuming, as they do not bear on the recipe.
 _FREE = ("work_dir", "launcher", "resume", "log_level", "log_processor", "default_hooks", "env_cfg", "num_workers")
 _MARK = "# The config that this run was trained with."
 
@@ -29,8 +29,6 @@ def _differences(old: Any, new: Any, path: str = "") -> Iterator[str]:
 @contextmanager
 def claim(run: RunFolder, cfg: Config, *, resume: bool) -> Iterator[None]:
     """Lock the folder for the block, and record `cfg` in it or check it against the recorded one."""
-    if resume and not run.recipe.is_file():
-        raise InputError(f"{run.path}: there is no run here to resume")
     run.path.mkdir(parents=True, exist_ok=True)
     lock = FileLock(run.path / ".lock")
     try:
@@ -39,7 +37,7 @@ def claim(run: RunFolder, cfg: Config, *, resume: bool) -> Iterator[None]:
         raise InputError(f"{run.path}: another run is still going here") from None
     try:
         holds_weights = any(run.path.glob("*.pth")) or (run.recipe.is_file() and any(run.path.glob("*/*.pth")))
-        if resume:
+        if resume and run.recipe.is_file():
             raise_all(
                 f"{run.path} was started with another config",
                 list(_differences(read_config(run.recipe).to_dict(), cfg.to_dict())),
@@ -51,6 +49,8 @@ def claim(run: RunFolder, cfg: Config, *, resume: bool) -> Iterator[None]:
         elif run.config_file.exists() or (run.recipe.exists() and not read_text(run.recipe).startswith(_MARK)):
             raise InputError(f"{run.path}: its config.py or recipe.py would be overwritten; choose another --work-dir")
         else:
+            if resume:  # it may have been stopped before it wrote anything
+                print(f"{run.path}: there is no run here to resume, so it starts from the beginning", flush=True)
             write_config(run.recipe, cfg.to_dict(), heading=_MARK)
         yield
     finally:

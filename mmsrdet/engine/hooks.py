@@ -11,6 +11,8 @@ from mmengine.runner import Runner
 
 from ..errors import InputError
 
+_HISTORY = 10_000
+
 
 @HOOKS.register_module()
 class EpochSeedHook(Hook):
@@ -21,6 +23,20 @@ class EpochSeedHook(Hook):
         random.seed(seed)
         np.random.seed(seed)
         torch.manual_seed(seed)
+
+
+@HOOKS.register_module()
+class WholeEpochsHook(Hook):
+    """Ends each epoch on an update, as a checkpoint holds no accumulated gradients, and keeps the log's memory flat."""
+
+    def before_train_epoch(self, runner: Runner) -> None:
+        if getattr(runner.optim_wrapper, "_accumulative_counts", 1) > 1:
+            runner.optim_wrapper.initialize_count_status(torch.nn.Identity(), 0, len(runner.train_dataloader))
+
+    def after_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
+        # mmengine keeps a million values of each figure, and copies them all at every step.
+        for history in runner.message_hub.log_scalars.values():
+            history.max_length = _HISTORY
 
 
 @HOOKS.register_module()

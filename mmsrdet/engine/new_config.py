@@ -51,6 +51,16 @@ def _sr(sizing: Sizing, classes: int) -> dict[str, Any]:
     return model
 
 
+def _sr_fast(sizing: Sizing, classes: int) -> dict[str, Any]:
+    """Anchors go to the nearest object, so one square of about the right size does for each cell."""
+    model = _two_stage(sizing, classes, [max(sizing.pyramid_scales()[0], 3)])
+    model["rpn_head"]["anchor_generator"]["ratios"] = [1.0]
+    model["roi_head"]["small_area"] = (sizing.small_side * 3 // 2) ** 2
+    proposals = max(100, math.ceil(sizing.per_image.mean() / 5) * 50)
+    model["train_cfg"]["rpn_proposal"] = dict(nms_pre=proposals, max_per_img=proposals)
+    return model
+
+
 def _light(sizing: Sizing, classes: int) -> dict[str, Any]:
     return dict(
         bbox_head=dict(num_classes=classes, anchor_generator=dict(base_sizes=[sizing.anchor_shapes()])),
@@ -70,6 +80,7 @@ RECIPES = {
     "base": Recipe("baselines/base_r18.py", _base),
     "fpn": Recipe("baselines/fpn_r18.py", _fpn),
     "sr": Recipe("sr/sr_r18.py", _sr),
+    "sr-fast": Recipe("sr/sr_fast_r18.py", _sr_fast),
     "light": Recipe("imitation/light.py", _light, 9000, 4, True),
     "imitation": Recipe("imitation/light_imitation.py", lambda *data: dict(student=_light(*data)), 9000, 4, True),
 }

@@ -15,6 +15,7 @@ from mmengine.logging import MMLogger
 from mmengine.model import MMDistributedDataParallel, is_model_wrapper
 from mmengine.runner import Runner
 from torch import nn
+from torch.utils.data import DataLoader
 
 from ..compat.checkpoints import write_checkpoint
 from ..compat.speed import accelerate
@@ -72,6 +73,8 @@ class StageRunner(Runner):
         cfg.experiment_name = f"{folder.name}_{os.urandom(4).hex()}"
         hooks = cfg.setdefault("default_hooks", {})
         hooks.update(epoch_seed=dict(type="EpochSeedHook"), finite_loss=dict(type="FiniteLossHook"))
+        # Each rank validates its share of the images, so all need the same batch-norm statistics.
+        hooks.update(whole_epochs=dict(type="WholeEpochsHook"), sync_buffers=dict(type="SyncBuffersHook"))
         if (hooks.get("checkpoint") or {}).get("max_keep_ckpts") == 1:
             hooks["checkpoint"]["max_keep_ckpts"] = 2  # the oldest is deleted before the newest is written
         if cfg.get("optim_wrapper") and is_mixed(cfg.get("precision", "float32")):
@@ -83,6 +86,16 @@ class StageRunner(Runner):
     @property
     def bare_model(self) -> Any:
         return self.model.module if is_model_wrapper(self.model) else self.model
+
+    @staticmethod
+    def build_dataloader(dataloader: Any, *args: Any, **kwargs: Any) -> DataLoader:
+        """Workers start anew in each epoch, with seeds that torch draws from the epoch's."""
+        if isinstance(dataloader, dict):
+            dataloader = {**dataloader, "persistent_workers": False}
+        loader = Runner.build_dataloader(dataloader, *args, **kwargs)
+        if isinstance(dataloader, dict) and "worker_init_fn" not in dataloader:
+            loader.worker_init_fn = None  # mmengine's gives every epoch the same numbers
+        return loader
 
     def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
         logger = super().build_logger(*args, **kwargs)

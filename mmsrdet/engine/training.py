@@ -89,15 +89,18 @@ def _check_stages(cfg: Config, stages: dict[str, Config]) -> None:
     for name, stage in stages.items():
         if stage.get("reuse"):
             reused = weights_file(stage.reuse)
-            check_same_classes(reused, classes_of(read_checkpoint(reused)), cfg.get("classes"))
+            saved = read_checkpoint(reused)
+            check_same_classes(reused, classes_of(saved), cfg.get("classes"))
             if name == list(stages)[-1]:
                 raise InputError(f"stages.{name}.reuse: the last stage cannot be reused, as nothing would be trained")
             continue
+        if stage.get("score_only") and name == next(iter(stages)):
+            raise InputError(f"stages.{name}.score_only: there is no earlier stage whose weights it could score")
         model = build_model(stage)
         if isinstance(model, TrainingModel) and cfg.get("classes"):
             model.check_classes(cfg.classes)
         if reused:
-            _hand_on(reused, model)
+            start_from(model, weights_of(saved), reused)
             if (source := RunFolder(Path(reused).parent)).config_file.is_file() and source.finished:
                 check_same_conventions(source, model)
         reused = None

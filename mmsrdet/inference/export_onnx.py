@@ -15,7 +15,7 @@ from mmcv.ops import RoIAlign, RoIPool
 from torch import Tensor, nn
 
 from ..compat.roi_align import GatherRoIAlign
-from ..compat.roi_pool import roi_pool_bins
+from ..compat.ops import roi_pool_bins
 from ..errors import InputError
 from ..files import PathLike, replacing
 from ..progress import progress

@@ -1,6 +1,6 @@
-"""One image's detections."""
+"""One image's detections, and what gives them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,5 +25,14 @@ class Found:
         return cls(*(np.concatenate([getattr(part, key) for part in parts]) for key in ("boxes", "scores", "labels")))
 
 
-# From (H, W, 3) 8-bit BGR images, all of one size, to their detections.
-Detect = Callable[[Sequence[np.ndarray]], list[Found]]
+class Model:
+    """What the predictor drives: a detector in some runtime."""
+
+    classes: dict[str, int]  # name → the id that results carry
+    tile: int | None = None  # as the run was validated
+    scale: float | None = None  # by which it resizes; None if it resizes every image to one size
+    batch_pixels = 0  # how much it gains from seeing at once
+
+    def __call__(self, images: Sequence[np.ndarray]) -> list[Found]:
+        """The images are (H, W, 3), 8-bit BGR, and all of one size."""
+        raise NotImplementedError

@@ -92,7 +92,7 @@ class DetectionGraph(nn.Module):
         original = torch._shape_as_tensor(images)[1:3]
         shape = resized_shape(original, self.resize) if self.resize else original
         maps, dense = self.dense(self._prepare(images, shape))
-        results = []
+        results: list[tuple[Tensor, ...]] = []
         for image in range(count):
             own = [[one if count == 1 else one[image : image + 1] for one in part] for part in (maps, *dense)]
             boxes, scores, labels = self._detect(*own, shape=shape)
@@ -106,7 +106,7 @@ class DetectionGraph(nn.Module):
         pixels = images.permute(0, 3, 1, 2)
         pixels = (pixels[:, [2, 1, 0]] if settings._channel_conversion else pixels).float()
         if self.resize:
-            pixels = F.interpolate(pixels, (shape[0], shape[1]), mode="bilinear").add(0.5).floor()
+            pixels = F.interpolate(pixels, (shape[0], shape[1]), mode="bilinear").add(0.5).floor()  # type: ignore[arg-type]
         if settings._enable_normalize:
             pixels = (pixels - settings.mean) / settings.std
         divisor = settings.pad_size_divisor

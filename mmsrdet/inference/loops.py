@@ -15,7 +15,8 @@ from ..config_files import pipeline_of, write_config
 from ..datasets.images import read_image
 from ..engine.models import detector_in
 from ..engine.training import deployed_run_config
-from .predictor import Model, Predictor
+from .found import Model
+from .predictor import Predictor
 from .sahi_model import SahiModel
 from .tiling import check_tile
 from .torch_model import TorchModel

@@ -9,7 +9,7 @@ import onnxruntime
 
 from ..errors import InputError
 from ..files import PathLike
-from .found import Found
+from .found import Found, Model
 
 ONNX_FORMAT = 1
 INPUT = "image_bgr"
@@ -31,9 +31,7 @@ def _providers(device: str | None) -> list:
     return [*cuda, "CPUExecutionProvider"]
 
 
-class OnnxModel:
-    batch_pixels = 0
-
+class OnnxModel(Model):
     def __init__(self, path: PathLike, device: str | None = None) -> None:
         content, providers = Path(path).expanduser().read_bytes(), _providers(device)
         options = onnxruntime.SessionOptions()

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, Protocol, TypeVar, overload
+from typing import Any, TypeVar, overload
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from ..datasets.images import check_size, inspect, read_image, to_bgr8
 from ..errors import InputError
 from ..files import PathLike
 from ..progress import progress
-from .found import Found
+from .found import Found, Model
 from .tiling import check_tile, detect_in_tiles
 
 Image = PathLike | np.ndarray
@@ -22,15 +22,6 @@ T = TypeVar("T")
 # An image whose input to the network would be larger is tiled, at the second size, unless `tile` says otherwise.
 WHOLE_IMAGE_PIXELS = 2560**2
 DEFAULT_TILE = 1024
-
-
-class Model(Protocol):
-    classes: dict[str, int]  # name → the id that results carry
-    tile: int | None  # as the run was validated
-    scale: float | None  # by which it resizes; None if it resizes every image to one size
-    batch_pixels: int  # how much it gains from seeing at once
-
-    def __call__(self, images: Sequence[np.ndarray]) -> list[Found]: ...
 
 
 def open_model(path: PathLike, device: str | None = None) -> Model:

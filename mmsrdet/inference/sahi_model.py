@@ -2,20 +2,19 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ..errors import InputError
-from .found import Found
+from .found import Found, Model
 
 
-class SahiModel:
+class SahiModel(Model):
     """Slices of `tile` px, each resized to `size` if that is given, and the whole image.
 
     Duplicates go by NMS, which suits scoring: SAHI's default, a merging of boxes, is for looking at.
     """
-
-    tile, scale, batch_pixels = None, None, 0
 
     def __init__(
         self, config: Path, weights: Path, classes: dict[str, int], *, tile: int, size: int | None = None
@@ -32,8 +31,8 @@ class SahiModel:
     def __call__(self, images: Sequence[np.ndarray]) -> list[Found]:
         from sahi.predict import get_sliced_prediction
 
-        options = dict(slice_height=self.slice, slice_width=self.slice, verbose=0)
-        options |= dict(postprocess_type="NMS", postprocess_match_metric="IOU")  # type: ignore[dict-item]
+        options: dict[str, Any] = dict(slice_height=self.slice, slice_width=self.slice, verbose=0)
+        options |= dict(postprocess_type="NMS", postprocess_match_metric="IOU")
         results = []
         for image in images:
             found = get_sliced_prediction(image[..., ::-1].copy(), self.model, **options).object_prediction_list

@@ -5,7 +5,7 @@ of the size, and so on until one tile holds it all; failing that, its pieces are
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import product
 
 import cv2
@@ -13,7 +13,9 @@ import numpy as np
 
 from ..errors import InputError
 from ..evaluation.boxes import overlaps
-from .found import Detect, Found
+from .found import Found
+
+Detect = Callable[[Sequence[np.ndarray]], list[Found]]
 
 MIN_TILE = 64
 _OVERLAP = 0.2  # the least share of a tile that its neighbour also sees
@@ -93,7 +95,7 @@ def _one_scale(detect: Detect, image: np.ndarray, tile: int) -> tuple[Found, Fou
         clear = _clearance(found.boxes, own, size) > _EDGE * tile
         whole.append(found[clear])
         cut = found[~clear]
-        pieces.append(cut[(_clearance(cut.boxes[:, None], tiles, size) <= 2 * _EDGE * tile).all(1)])
+        pieces.append(cut[_clearance(cut.boxes[:, None], tiles, size).max(1) <= 2 * _EDGE * tile])
         their_tiles += [own] * len(pieces[-1])
     return Found.joined(whole), _join_pieces(Found.joined(pieces), np.reshape(their_tiles, (-1, 4)))
 
@@ -127,7 +129,7 @@ def detect_in_tiles(detect: Detect, image: np.ndarray, tile: int) -> Found:
             parts.append(Found(boxes, part.scores, part.labels)[(boxes[:, 2:] - boxes[:, :2]).max(1) >= least])
         if max(view.shape[:2]) <= tile:
             return _merge(Found.joined(parts), np.repeat(np.arange(len(parts)) % 2 == 1, list(map(len, parts))))
-        least = (_OVERLAP - 4 * _EDGE) * tile * back.max()  # any smaller object was whole in a tile
+        least = _OVERLAP * tile * back.max()  # any smaller object was whole in a tile
         shrink = min(_SHRINK, max(view.shape[:2]) / tile)
         size = [max(round(side / shrink), 1) for side in view.shape[1::-1]]
         view = cv2.resize(view, size, interpolation=cv2.INTER_AREA)

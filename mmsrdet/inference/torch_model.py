@@ -16,7 +16,7 @@ from ..engine.models import load_model
 from ..errors import InputError
 from ..run_folder import RunFolder
 from .folding import fold_batch_norm, replace_modules
-from .found import Found
+from .found import Found, Model
 from .graph import DetectionGraph, PyramidPool, steps_of, why_no_graph
 
 
@@ -33,7 +33,7 @@ def streamline(detector: Any) -> None:
     accelerate(detector)
 
 
-class TorchModel:
+class TorchModel(Model):
     """Any MMDetection detector in eval mode. It uses its own `predict` if `DetectionGraph` cannot express it."""
 
     def __init__(

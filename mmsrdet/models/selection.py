@@ -33,16 +33,23 @@ def decode(coder: Any, priors: Tensor, deltas: Tensor, shape: Tensor) -> Tensor:
     return torch.minimum(boxes.clamp(min=0), shape[[1, 0, 1, 0]].to(boxes)) if coder.clip_border else boxes
 
 
-def suppress(boxes: Tensor, scores: Tensor, groups: Tensor, cfg: dict) -> Tensor:
-    """The places that survive `min_bbox_size`, `nms` within each group and `max_per_img`, best first."""
-    sides = boxes[:, 2:] - boxes[:, :2]
-    least = cfg.get("min_bbox_size", -1)
-    places = where((sides[:, 0] > least) & (sides[:, 1] > least))
+def _nms(boxes: Tensor, scores: Tensor, cfg: dict) -> Tensor:
+    kept = torchvision.ops.nms(boxes.float(), scores.float(), cfg["nms"]["iou_threshold"])
+    return kept[: cfg["max_per_img"]] if cfg["max_per_img"] > 0 else kept
+
+
+def _large_enough(boxes: Tensor, cfg: dict) -> Tensor:
+    sides, least = boxes[:, 2:] - boxes[:, :2], cfg.get("min_bbox_size", -1)
+    return (sides[:, 0] > least) & (sides[:, 1] > least)
+
+
+def suppress(boxes: Tensor, scores: Tensor, labels: Tensor, cfg: dict) -> Tensor:
+    """The places that survive `min_bbox_size`, `nms` within each class and `max_per_img`, best first."""
+    places = where(_large_enough(boxes, cfg))
     apart = boxes[places].float()
     if not cfg["nms"].get("class_agnostic"):
-        apart = apart + groups[places, None] * (torch.cat([apart.flatten(), apart.new_zeros(1)]).max() + 1)
-    kept = places[torchvision.ops.nms(apart, scores[places].float(), cfg["nms"]["iou_threshold"])]
-    return kept[: cfg["max_per_img"]] if cfg["max_per_img"] > 0 else kept
+        apart = apart + labels[places, None] * (torch.cat([apart.flatten(), apart.new_zeros(1)]).max() + 1)
+    return places[_nms(apart, scores[places], cfg)]
 
 
 def propose(
@@ -57,7 +64,11 @@ def propose(
         levels.append((anchors, delta.permute(1, 2, 0).reshape(-1, 4)[places], scores[places], places * 0 + level))
     anchors, delta, scores, groups = (torch.cat(part) for part in zip(*levels, strict=True))
     boxes = decode(head.bbox_coder, anchors, delta, shape)
-    kept = suppress(boxes, scores, groups, cfg)
+    # NMS is quadratic, so each level has its own call.
+    usable = _large_enough(boxes, cfg)
+    each = [where(usable & (groups == level)) for level in range(len(levels))]
+    kept = torch.cat([own[_nms(boxes[own], scores[own], cfg)] for own in each])
+    kept = kept[best(scores[kept], cfg["max_per_img"])]
     return boxes[kept], scores[kept]
 
 

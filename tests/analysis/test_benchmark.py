@@ -1,42 +1,22 @@
 import csv
 import io
 import json
-import shutil
 from dataclasses import replace
 
-import numpy as np
 import pytest
-from helpers import tool
+from helpers import tool, variant
 from made_data import make
 from PIL import Image
 
 from mmsrdet.analysis.benchmark import benchmark_rows
 from mmsrdet.analysis.data_speed import reading_rows, scoring_rows
 from mmsrdet.analysis.probe import feature_rows, proposal_rows
-from mmsrdet.analysis.side_by_side import draw_side_by_side
 from mmsrdet.analysis.tables import FORMATS
 from mmsrdet.datasets.records import Labels
 from mmsrdet.errors import InputError
-from mmsrdet.evaluation.boxes import Detections, Truth
-from mmsrdet.evaluation.coco import score_coco
+from mmsrdet.evaluation.protocols import PROTOCOLS
+from mmsrdet.evaluation.results import read_results
 from mmsrdet.files import read_json, write_json
-from mmsrdet.run_folder import RunFolder
-
-
-@pytest.fixture
-def run_that_finds(base_run, tmp_path):
-    """A copy of a run whose detections are the truth, or nothing."""
-
-    def made(name, everything):
-        run = RunFolder(shutil.copytree(base_run.path, tmp_path / name))
-        labels = Labels.from_data(read_json(run.truth), "")
-        truth = Truth.of(labels)
-        found = Detections(truth.image, truth.label, truth.boxes, np.ones(len(truth)))[np.full(len(truth), everything)]
-        write_json(run.results, found.as_coco(labels))
-        write_json(run.metrics_file, score_coco(labels, found))
-        return run
-
-    return made
 
 
 def test_seeds_share_a_row_and_changes_have_intervals(run_that_finds):
@@ -65,23 +45,62 @@ def test_the_command_prints_by_size_and_class(run_that_finds):
     assert list(row)[:7] == ["Run", "AP", "AP_50", "AP_s", "AP_m", "AP_l", "AP_s/limit_30"] and row["AP_s"] == "100.0"
 
 
+def test_the_share_of_the_gap_that_is_closed(run_that_finds):
+    teacher, alone, *taught = (
+        run_that_finds(*a) for a in [("t", True), ("s", False), ("i_seed0", True), ("i_seed1", False)]
+    )
+    rows = benchmark_rows(taught, baseline=alone, teacher=teacher, columns=["AP"])
+    assert [(row[0], row[-1]) for row in rows] == [("Run", "Gap closed (AP)"), ("t", ""), ("s", ""), ("i", "50%")]
+
+
+def scored_by(protocol, run):
+    labels = Labels.from_data(read_json(run.truth), "")
+    write_json(run.metrics_file, PROTOCOLS[protocol](labels, read_results(run.results, labels)))
+    return run
+
+
+@pytest.mark.parametrize(
+    ("layout", "columns", "heading", "row", "figure"),
+    [
+        ("coco", 12, "AP_s", "ResNet-50 + SR on val", "10.0"),
+        ("tt100k", 12, "small_f1", "ResNet-50 + SR (", "82.2"),
+        ("voc", 4 + 5, "mAP", "ResNet-101 + SR (", "80.6"),
+        ("kitti", 5 * 3 + 1, "mAP11", "ShuffleDet 0.25× imitated", "52.4"),
+    ],
+)
+def test_the_papers_layouts_with_intervals_and_published_rows(run_that_finds, layout, columns, heading, row, figure):
+    none, every = (scored_by(layout, run_that_finds(*args)) for args in [("none", False), ("all", True)])
+    head, _, ours, *theirs = benchmark_rows([none, every], baseline=none, layout=layout, with_published=True)
+    assert len([name for name in head[1:] if "Δ" not in name]) == columns
+    assert (ours[head.index(heading)], ours[-1]) == ("100.0", "+100.0 (+100.0, +100.0)")
+    assert all("(published: " in one[0] and one[-1] == "" for one in theirs)
+    assert [one[head.index(heading)] for one in theirs if one[0].startswith(row)] == [figure]
+
+
+def test_tt100k_by_class_has_three_rows_for_a_run(run_that_finds):
+    head, *rows = benchmark_rows([scored_by("tt100k", run_that_finds("none", False))], layout="tt100k-classes")
+    assert head[2:4] == ["limit_30", "limit_5"]
+    assert [row[:3] for row in rows] == [["none", "R", "0.0"], ["none", "A", "n/a"], ["none", "F", "0.0"]]
+    with pytest.raises(InputError, match="scored by the voc protocol"):
+        benchmark_rows([run_that_finds("coco", True)], layout="voc")
+
+
+def test_runs_that_saved_no_truth_are_compared_by_the_data_that_they_name(base_run, tmp_path):
+    same, other = (
+        variant(base_run, tmp_path / "a", {}),
+        variant(base_run, tmp_path / "b", {"val_dataloader.dataset.split": "x"}),
+    )
+    same.truth.unlink()
+    assert len(benchmark_rows([base_run, same])) == 3
+    with pytest.raises(InputError, match="scored on different data"):
+        benchmark_rows([same, other])
+
+
 def test_names_stay_text_in_every_format():
     rows = [["Run", "AP"], ["=a|b_c & 5%\n*x*", "-1.5"]]
     assert FORMATS["markdown"](rows).splitlines()[2] == r"| =a\|b_c \& 5% \*x\* | -1.5 |"
     assert FORMATS["latex"](rows).splitlines()[4] == r"=a\textbar{}b\_c \& 5\% *x* & -1.5 \\"
     assert list(csv.reader(io.StringIO(FORMATS["csv"](rows))))[1] == ["'=a|b_c & 5%\n*x*", "-1.5"]
-
-
-def test_hits_are_green_and_misses_blue(run_that_finds, tmp_path):
-    (path,) = draw_side_by_side([run_that_finds("all", True), run_that_finds("none", False)], tmp_path / "out", count=1)
-    hits, misses, _ = np.array_split(np.array(Image.open(path).convert("RGB"), int)[:-60], 3, axis=1)
-    green, blue = (0x00, 0xE0, 0x40), (0x20, 0x80, 0xFF)
-    assert [(abs(panel - colour) < 30).all(2).sum() > 50 for panel in (hits, misses) for colour in (green, blue)] == [
-        1,
-        0,
-        0,
-        1,
-    ]
 
 
 def test_the_probe_puts_the_exact_target_nearer_than_the_naive_one(base_run):

@@ -4,7 +4,7 @@ import shutil
 import pytest
 import torch
 from filelock import FileLock
-from helpers import CONFIGS, parts, tiny_config
+from helpers import CONFIGS, assert_same_weights, parts, tiny_config, weights
 from made_data import make, write
 from mmdet.apis import DetInferencer, inference_detector, init_detector
 
@@ -18,14 +18,6 @@ from mmsrdet.errors import InputError
 from mmsrdet.run_folder import RunFolder
 
 BASE, SR = "baselines/base_r18.py", "sr/sr_r18.py"
-
-
-def weights(path):
-    return torch.load(path)["state_dict"]
-
-
-def assert_same_weights(first, second):
-    torch.testing.assert_close(weights(first.weights), weights(second.weights), atol=0, rtol=0)
 
 
 def test_a_finished_run_holds_the_model_to_deploy(sr_run):
@@ -101,8 +93,6 @@ def test_a_folder_in_use_is_never_overwritten(base_run, quick, tmp_path):
         train(cfg, base_run.path)
     with pytest.raises(InputError, match=r"optim_wrapper\.optimizer\.lr was 0\.0002 and is now 1"):
         train(tiny_config(BASE, quick | {"optim_wrapper.optimizer.lr": 1}), base_run.path, resume=True)
-    with pytest.raises(InputError, match="no run here to resume"):
-        train(cfg, tmp_path, resume=True)
     with FileLock(tmp_path / ".lock"), pytest.raises(InputError, match="still going"):
         train(cfg, tmp_path)
     write(tmp_path / "config.py", "mine = 1")

@@ -4,7 +4,7 @@ import pytest
 import torch
 from helpers import CONFIGS, MIXED_BOXES, batch, model_of, parts, reached, tiny_config
 from mmdet.registry import MODELS
-from mmengine import Config
+from mmengine import Config, ConfigDict
 
 from mmsrdet.compat.checkpoints import write_checkpoint
 from mmsrdet.config_files import write_config
@@ -168,3 +168,16 @@ def test_faults_stop_the_build_and_name_the_cause(wrap, tmp_path):
                     )
                 )
             )
+
+
+def test_a_teacher_at_twice_the_size_pairs_with_the_finer_level(base_run):
+    def taught(losses):
+        teacher = dict(run=str(base_run.path), scale=2)
+        return MODELS.build(ConfigDict(type="ImitationDetector", student=detector("fpn"), teacher=teacher, losses=losses))
+
+    model, (images, samples) = taught([FINE]), batch(MIXED_BOXES)
+    assert [(pair.student, pair.teacher, pair.stride) for pair in model.pairs] == [(1, 0, 8)]
+    (seen,) = model.teacher.look(images, samples, model.data_preprocessor)
+    enlarged = torch.nn.functional.interpolate(images, (192, 256), mode="bilinear")
+    torch.testing.assert_close(seen, model.teacher.detector.extract_feat(enlarged)[0], atol=1e-4, rtol=1e-4)
+    assert "neck" in {name.split(".")[1] for name in reached(model, model.loss(images, samples)["loss_imitation"])}

@@ -89,7 +89,7 @@ def test_supervision_compares_the_half_size_result_with_the_full_size_target():
     maps, sub = model.extract_with_sub(images)
     half = all_maps(model, halve(images))
     target = model.target_neck(model.backbone, images)
-    _, losses = head._supervise((maps + sub, rois[:2]), rois, half, target)
+    _, losses = head._supervise((head._pool(maps, rois[:2]), maps + sub, rois[:2]), rois, half, target)
 
     halved = torch.cat([rois[:, :1], rois[:, 1:] / 2], dim=1)
     s = head.generator(head.bbox_roi_extractor(half[:1], halved), head.sub_extractor(half[1:], halved))

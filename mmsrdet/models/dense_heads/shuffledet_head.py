@@ -115,7 +115,7 @@ class ShuffleDetHead(BaseDenseHead):
         means = torch.stack(terms).mean(0)
         return {name: weight * mean for (name, weight), mean in zip(self.weights.items(), means, strict=True)}
 
-    def detect(self, *outputs: list[Tensor], shape: Tensor, cfg: dict) -> tuple[Tensor, Tensor, Tensor]:
+    def detect(self, *outputs: list[Tensor], shape: Tensor, cfg: Any) -> tuple[Tensor, Tensor, Tensor]:
         """Boxes, scores and labels, from the outputs for one image of this (height, width)."""
         anchors, logits, deltas, confidence = self._flatten(*outputs)
         probability, labels = logits[0].softmax(1).max(1)

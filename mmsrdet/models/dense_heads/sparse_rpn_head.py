@@ -23,7 +23,9 @@ class SparseRPNHead(RPNHead):
         """Proposals are always in the frame of the network's input."""
         results = []
         for image, meta in enumerate(batch_img_metas):
-            own = ([level[image] for level in part] for part in (logits, deltas))
-            boxes, scores = propose(self, *own, shape=torch.tensor(meta["img_shape"][:2]), cfg=cfg or self.test_cfg)  # type: ignore[misc]
+            own_logits, own_deltas = ([level[image] for level in part] for part in (logits, deltas))
+            boxes, scores = propose(
+                self, own_logits, own_deltas, torch.tensor(meta["img_shape"][:2]), cfg or self.test_cfg
+            )
             results.append(InstanceData(bboxes=boxes, scores=scores, labels=torch.zeros_like(scores, dtype=torch.long)))
         return results

@@ -44,7 +44,7 @@ class _Skipped(nn.Module):
 class Teacher:
     """Loaded strictly from a run folder, or from a config and a checkpoint.
 
-    It sees each image enlarged by `scale`. It is not a module, so a model that holds it cannot initialise, train or save it.
+    It sees each image enlarged by `scale`. It is not a module, so its holder cannot initialise, train or save it.
     """
 
     def __init__(
