@@ -165,6 +165,12 @@ Models:
 - Name: sr_fast_r50
   In Collection: Feature super-resolution
   Config: configs/sr/sr_fast_r50.py
+- Name: sr_fast_r50_coco
+  In Collection: Feature super-resolution
+  Config: configs/sr/sr_fast_r50_coco.py
+- Name: sr_fast_r50_tt100k
+  In Collection: Feature super-resolution
+  Config: configs/sr/sr_fast_r50_tt100k.py
 - Name: sr_fpn_r18
   In Collection: Feature super-resolution
   Config: configs/sr/sr_fpn_r18.py

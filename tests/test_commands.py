@@ -107,4 +107,6 @@ def test_the_demo_prints_a_table_draws_pictures_and_can_be_run_again(quick, tmp_
             "base",
             "sr",
         ]
+    assert output.split()[-1] == str(tmp_path / "report.html") and "left out" not in output
+    assert "Latency (ms)" in (tmp_path / "report.html").read_text()
     assert len(list((tmp_path / "pictures").glob("*.png"))) == 4

@@ -57,7 +57,7 @@ def test_it_builds_and_takes_a_step(path, tmp_path):
     stages = stage_configs(load_config(path))
     cfg = stages.get("sr") or next(iter(stages.values()))
     for _, part in walk(cfg.model):
-        if part.get("type") == "RandomSampler":
+        if part.get("type") in ("RandomSampler", "JitterSampler"):
             part["num"] = 4
     if "teacher" in cfg.model:
         teacher, weights = named(Path(cfg.model.teacher.run).name), tmp_path / "teacher.pth"

@@ -1,4 +1,4 @@
-"""Generate road scenes, train a base detector and its super-resolving form, compare them and draw their detections."""
+"""Generate road scenes, train a base detector and its super-resolving form, and write a report that compares them."""
 
 from pathlib import Path
 

@@ -1,9 +1,7 @@
-# A lean FPN: 48 channels on three stages of ResNet-18.
-_base_ = "fpn_r18.py"
-
-model = dict(
-    backbone=dict(num_stages=3, strides=(1, 2, 2), dilations=(1, 1, 1), out_indices=(0, 1, 2)),
-    neck=dict(in_channels=[64, 128, 256], out_channels=48),
-    rpn_head=dict(in_channels=48, feat_channels=48),
-    roi_head=dict(bbox_roi_extractor=dict(out_channels=48, featmap_strides=[4, 8, 16]), bbox_head=dict(in_channels=48)),
-)
+# The lean FPN, from which sr-fast starts.
+_base_ = [
+    "../_base_/models/faster_rcnn_r18_lean.py",
+    "../_base_/datasets/folder.py",
+    "../_base_/schedules/adamw_cosine.py",
+    "../_base_/runtime.py",
+]

@@ -1,4 +1,4 @@
-# The two papers joined: sr-fast imitates, under the fine-grained mask, a detector that sees the image at twice the size.
+# Both papers: sr-fast imitates, under the fine-grained mask, a detector that sees the image at twice the size.
 # The teacher may be any finished run, such as sr-fast itself: --cfg-options model.teacher.run=RUN
 _base_ = "../sr/sr_fast_r18.py"
 

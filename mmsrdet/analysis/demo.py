@@ -8,6 +8,7 @@ from ..engine.config import load_config
 from ..engine.training import train
 from ..run_folder import RunFolder
 from .benchmark import benchmark_rows
+from .report import write_report
 from .side_by_side import draw_side_by_side
 from .tables import FORMATS
 
@@ -28,3 +29,6 @@ def run_demo(config: Path, folder: Path, options: dict[str, Any]) -> None:
     print(FORMATS["markdown"](benchmark_rows(runs, baseline=runs[0])))
     draw_side_by_side(runs, folder / "pictures")
     print(f"Detections side by side: {folder / 'pictures'}")
+    for problem in write_report(runs, folder / "report.html"):
+        print(problem)
+    print(f"The report: {(folder / 'report.html').resolve()}")

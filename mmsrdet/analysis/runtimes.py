@@ -1,7 +1,5 @@
 """The ways to run a finished run, ours and the peers'. Each function here runs in a process of its own."""
 
-import resource
-import sys
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -17,6 +15,7 @@ from ..inference.predictor import load_image
 from ..inference.run_data import score_on_validation
 from ..inference.sahi_model import SahiModel
 from ..run_folder import RunFolder
+from .turns import peak_bytes
 
 
 class Arm(NamedTuple):
@@ -72,10 +71,7 @@ def timed_rounds(arm: Arm, paths: Sequence[Path]) -> Iterator[Round]:
             predictor(image)
         middle = time.perf_counter()
         predictor(paths)
-        end, peak = time.perf_counter(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        yield Round(
-            (middle - start) / len(paths), (end - middle) / len(paths), peak * (1 if sys.platform == "darwin" else 1024)
-        )
+        yield Round((middle - start) / len(paths), (time.perf_counter() - middle) / len(paths), peak_bytes())
 
 
 def size_of(arm: Arm, paths: Sequence[Path]) -> tuple[int, float]:

@@ -22,8 +22,8 @@ class Arm(NamedTuple):
     options: dict[str, Any]
 
 
-def _passes(arm: Arm, steps: int) -> Iterator[float]:
-    """Seconds a step, for each pass over the same first batches."""
+def step_times(arm: Arm, steps: int, folder: Path) -> tuple[Any, Iterator[float]]:
+    """The arm's runner, and its seconds a step in each pass over the same first batches."""
     from ..compat.weights import initialise
     from ..engine.data_checks import check_data
     from ..engine.runner import StageRunner
@@ -33,18 +33,26 @@ def _passes(arm: Arm, steps: int) -> Iterator[float]:
     stages = stage_configs(cfg)
     if arm.stage and arm.stage not in stages:
         raise InputError(f"{arm.config}: has no stage {arm.stage!r}")
-    with tempfile.TemporaryDirectory() as folder:
-        runner = StageRunner.for_stage(stages[arm.stage or next(iter(stages))], Path(folder), "none")
-        initialise(runner.model)
-        optimiser = runner.build_optim_wrapper(runner.optim_wrapper)
-        batches = list(islice(runner.train_dataloader, steps))
-        runner.close_log()
+    runner = StageRunner.for_stage(stages[arm.stage or next(iter(stages))], folder, "none")
+    initialise(runner.model)
+    optimiser = runner.build_optim_wrapper(runner.optim_wrapper)
+    batches = list(islice(runner.train_dataloader, steps))
+    runner.close_log()
     runner.model.train()
-    while True:
-        fresh, start = copy.deepcopy(batches), time.perf_counter()
-        for batch in fresh:
-            runner.model.train_step(batch, optimiser)
-        yield (time.perf_counter() - start) / len(batches)
+
+    def passes() -> Iterator[float]:
+        while True:
+            fresh, start = copy.deepcopy(batches), time.perf_counter()
+            for batch in fresh:
+                runner.model.train_step(batch, optimiser)
+            yield (time.perf_counter() - start) / len(batches)
+
+    return runner, passes()
+
+
+def _passes(arm: Arm, steps: int) -> Iterator[float]:
+    with tempfile.TemporaryDirectory() as folder:
+        return step_times(arm, steps, Path(folder))[1]
 
 
 def train_speed_rows(arms: Sequence[Arm], *, steps: int, rounds: int) -> list[list[str]]:

@@ -1,10 +1,12 @@
 """Timing several things in turn. Each has its own process, so that none gains from another's settings."""
 
+import resource
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from multiprocessing import get_context
+from pathlib import Path
 from typing import Any, TypeVar
 
 from ..progress import progress
@@ -16,6 +18,14 @@ _running: list[Iterator[Any]] = []
 
 def own_process() -> ProcessPoolExecutor:
     return ProcessPoolExecutor(1, get_context("spawn"), warnings.simplefilter, ("ignore",))
+
+
+def peak_bytes() -> int:
+    """The most memory that this process has held."""
+    status = Path("/proc/self/status")
+    if status.exists():  # Linux's ru_maxrss starts from the parent's
+        return 1024 * int(status.read_text().partition("VmHWM:")[2].split()[0])
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 def _next(start: Callable[[], Iterator[T]]) -> T:

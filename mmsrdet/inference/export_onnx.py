@@ -14,8 +14,8 @@ import torchvision
 from mmcv.ops import RoIAlign, RoIPool
 from torch import Tensor, nn
 
-from ..compat.roi_align import GatherRoIAlign
 from ..compat.ops import roi_pool_bins
+from ..compat.roi_align import GatherRoIAlign
 from ..errors import InputError
 from ..files import PathLike, replacing
 from ..progress import progress

@@ -3,9 +3,10 @@ import io
 
 import cv2
 import numpy as np
-from helpers import CONFIGS, tool, untrained_run
+from helpers import CONFIGS, TINY, tool, untrained_run
 
 from mmsrdet.analysis.runtimes import Arm, size_of
+from mmsrdet.analysis.scaling import Load, scaling_rows
 from mmsrdet.analysis.speed import collage
 from mmsrdet.engine.config import load_config
 
@@ -33,3 +34,10 @@ def test_the_command_times_each_runtime(base_run):
     stock, onnx = csv.DictReader(io.StringIO(done.stdout))
     assert (stock["Speed"], onnx["Runtime"], stock["AP"]) == ("1.00×", "onnx", onnx["AP"])
     assert all(float(row[key]) > 0 for row in (stock, onnx) for key in ("Latency (ms)", "Images/s", "Peak memory (MB)"))
+
+
+def test_scaling_measures_a_step_and_a_validation():
+    options = TINY | {"model.test_cfg.rpn.max_per_img": 5}
+    loads = dict(crowded=Load(boxes=50, area=100 * 100, images=2))
+    _, (name, *figures) = scaling_rows(str(CONFIGS / "baselines/base_r18.py"), options, steps=1, loads=loads)
+    assert name == "crowded" and min(map(float, figures)) > 0 and float(figures[3]) >= float(figures[1]) > 100

@@ -1,8 +1,12 @@
 import math
+import shutil
+from pathlib import Path
 
+import mmcv
 import pytest
 import torch
 import torchvision
+from helpers import python
 from mmcv import ops
 from mmdet.models.losses.focal_loss import py_sigmoid_focal_loss
 
@@ -86,3 +90,16 @@ def test_focal_loss_equals_mmdets_python_form():
 def test_what_cannot_be_honoured_is_named(call, named):
     with pytest.raises(NotImplementedError, match=named):
         call(torch.tensor([[0, 0, 1, 1.0]]))
+
+
+def test_a_compiled_mmcv_is_used_and_left_as_it_is(tmp_path):
+    """A module that answers to every op's name stands for the compiled one."""
+    copy = shutil.copytree(Path(mmcv.__file__).parent, tmp_path / "mmcv")
+    (copy / "_ext.py").write_text(
+        "def __getattr__(name):\n    if name[0] == '_':\n        raise AttributeError\n"
+        "    return lambda *args, **kwargs: 'compiled'\n"
+    )
+    before = {path: path.read_bytes() for path in copy.rglob("*.py")}
+    program = "import mmsrdet, mmcv._ext, mmcv.ops; print(mmcv._ext.__file__, mmcv.ops.get_compiler_version())"
+    assert python("-c", program, PYTHONPATH=str(tmp_path)).split()[:2] == [str(copy / "_ext.py"), "compiled"]
+    assert before == {path: path.read_bytes() for path in copy.rglob("*.py")}

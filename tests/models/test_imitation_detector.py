@@ -173,7 +173,9 @@ def test_faults_stop_the_build_and_name_the_cause(wrap, tmp_path):
 def test_a_teacher_at_twice_the_size_pairs_with_the_finer_level(base_run):
     def taught(losses):
         teacher = dict(run=str(base_run.path), scale=2)
-        return MODELS.build(ConfigDict(type="ImitationDetector", student=detector("fpn"), teacher=teacher, losses=losses))
+        return MODELS.build(
+            ConfigDict(type="ImitationDetector", student=detector("fpn"), teacher=teacher, losses=losses)
+        )
 
     model, (images, samples) = taught([FINE]), batch(MIXED_BOXES)
     assert [(pair.student, pair.teacher, pair.stride) for pair in model.pairs] == [(1, 0, 8)]
