@@ -45,6 +45,9 @@ Models:
 - Name: base_r18_2x
   In Collection: Baselines
   Config: configs/baselines/base_r18_2x.py
+- Name: base_r18_new_layers
+  In Collection: Baselines
+  Config: configs/baselines/base_r18_new_layers.py
 - Name: base_r50_coco
   In Collection: Baselines
   Config: configs/baselines/base_r50_coco.py

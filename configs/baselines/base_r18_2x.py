@@ -1,5 +1,5 @@
 # The stride-16 detector on an input of twice the size. The anchors double with it.
-_base_ = "base_r18.py"
+_base_ = "base_r18_new_layers.py"
 
 model = dict(rpn_head=dict(anchor_generator=dict(base_sizes=[32])))
 train_dataloader = _base_.train_dataloader

@@ -9,4 +9,4 @@ model = dict(
 )
 train_dataloader = dict(batch_size=4)
 train_cfg = dict(max_epochs=4)
-optim_wrapper = dict(optimizer=dict(lr=5e-4))
+optim_wrapper = dict(optimizer=dict(lr=5e-4), paramwise_cfg=None)
