@@ -8,7 +8,7 @@ from helpers import CONFIGS, ROOT, python, tiny_config, tool, untrained_run, var
 
 from mmsrdet.engine.config import load_config
 from mmsrdet.errors import InputError
-from mmsrdet.inference import Found, Predictor
+from mmsrdet.inference import Found, Predictor, int8
 from mmsrdet.inference import export_onnx as exporting
 from mmsrdet.inference.export_onnx import export_onnx, unmatched
 
@@ -89,3 +89,15 @@ def test_faults_are_named(base_run, tmp_path):
     )
     with pytest.raises(InputError, match="its test pipeline does more"):
         export_onnx(padded, tmp_path / "model.onnx")
+
+
+def test_the_rewrites_for_int8_keep_shuffledets_boxes(scenes, tmp_path):
+    predictor = Predictor(untrained_run(load_config(CONFIGS / "imitation/light.py"), tmp_path).path, device="cpu")
+    model = exporting.trace(predictor.model)
+    int8._relu_before_max_pool(model.graph)
+    int8._average_pools_as_convolutions(model)
+    kinds = [node.op_type for node in model.graph.node]
+    assert "AveragePool" not in kinds and kinds.index("Relu") < kinds.index("MaxPool")
+    onnx.save(model, tmp_path / "rewritten.onnx")
+    image = scenes / "images/val_000001.jpg"
+    assert unmatched(predictor(image), Predictor(tmp_path / "rewritten.onnx")(image)) == 0 < len(predictor(image))
