@@ -106,10 +106,10 @@ def _fields(runs: Sequence[RunFolder]) -> Iterator[str]:
 
 def _features(runs: Sequence[RunFolder]) -> Iterator[str]:
     yield _text("RoI features on their three principal axes, with their distance from the matched target.")
-    for name, run in names_of(_one_seed(runs)).items():
-        model = run.config().model
-        if model.get("roi_head", {}).get("generator") or (run == runs[0] and "roi_head" in model):
-            yield f"<h3>{escape(name)}</h3>" + _picture(feature_figure(run, 3), f"RoI features of {name}")
+    heads = {name: (run, run.config().model.get("roi_head")) for name, run in names_of(_one_seed(runs)).items()}
+    two_stage = [name for name, (_, head) in heads.items() if head]
+    for name in [name for name in two_stage if heads[name][1].get("generator")] or two_stage[:1]:
+        yield f"<h3>{escape(name)}</h3>" + _picture(feature_figure(heads[name][0], 3), f"RoI features of {name}")
     yield _text(f"The cells that {runs[-1].path.name} would imitate under the fine-grained mask, for several ψ.")
     yield _picture(mask_figure(runs[-1]), "The imitation mask", "jpeg")
 

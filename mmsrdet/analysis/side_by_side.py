@@ -38,7 +38,9 @@ def zoom_windows(boxes: np.ndarray, width: int, height: int) -> list[np.ndarray]
     windows: list[np.ndarray] = []
     for box in boxes[(boxes[:, 2:] - boxes[:, :2]).prod(1).argsort(stable=True)]:
         if len(windows) < _CROPS and not any((box[:2] >= w[:2]).all() and (box[2:] <= w[2:]).all() for w in windows):
-            side = min(max(3 * (box[2:] - box[:2]).max(), 48), width, height)
+            side = min(max(3 * (box[2:] - box[:2]).max(), 32), width, height)
+            if windows and side > min(width, height) / 2:  # it can be seen as it is
+                break
             corner = ((box[:2] + box[2:] - side) / 2).clip(0, [width - side, height - side])
             windows.append(np.array([*corner, *(corner + side)]))
     return windows
@@ -58,8 +60,17 @@ def _panel(axes: Axes, pixels: np.ndarray, view: np.ndarray, marks: Marks, names
             axes.add_patch(box)
             if names:
                 y, side = (y2 + 1, "top") if kind == "miss" else (y1 - 1, "bottom")
-                plate = dict(facecolor="black", alpha=0.65, pad=0.8, linewidth=0)
-                axes.text(x1, y, names[label], va=side, color=_COLOURS[kind], size=7, bbox=plate, clip_on=True)
+                plate = dict(facecolor=_COLOURS[kind], pad=0.8, linewidth=0)
+                axes.text(
+                    x1,
+                    y,
+                    names[label],
+                    va=side,
+                    color="white" if kind in ("miss", "false alarm") else "black",
+                    size=7,
+                    bbox=plate,
+                    clip_on=True,
+                )
     axes.set(xlim=(left, right), ylim=(bottom, top))
 
 

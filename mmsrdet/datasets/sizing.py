@@ -8,6 +8,8 @@ import numpy as np
 from .records import Labels
 
 FPN_STRIDES = (4, 8, 16, 32, 64)
+# In pixels of the network's input: an image with more than the square of the first is seen in tiles of the second.
+WHOLE_SIDE, TILE_SIDE = 2560, 1024
 _ENOUGH_PIXELS = 800  # an image side that is not worth shrinking
 _SMALLEST_WANTED = 32  # shrinking keeps nine objects in ten at least this large
 _WHOLE_IMAGE_LIMIT = 1333  # past this side, training uses crops
@@ -25,6 +27,7 @@ class Sizing:
     boxes: np.ndarray  # (N, 4) as (x1, y1, x2, y2)
     long_sides: np.ndarray  # of the images
     per_image: np.ndarray  # how many objects each has
+    largest_area: float  # of any image
 
     @classmethod
     def of(cls, labels: Labels) -> "Sizing":
@@ -34,7 +37,8 @@ class Sizing:
         long_sides = np.array([max(record.width, record.height) for record in labels.records])
         small = np.percentile(np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(1)), 10)
         scale = _round(min(1.0, max(_ENOUGH_PIXELS / np.median(long_sides), _SMALLEST_WANTED / small)))
-        return cls(scale, boxes * scale, long_sides * scale, np.array([len(image) for image in each]))
+        largest = max(record.width * record.height for record in labels.records) * scale**2
+        return cls(scale, boxes * scale, long_sides * scale, np.array([len(image) for image in each]), largest)
 
     @property
     def sides(self) -> np.ndarray:
@@ -50,6 +54,11 @@ class Sizing:
         if self.long_sides.max() <= _WHOLE_IMAGE_LIMIT:
             return None
         return max(self.small_crop, 640)
+
+    @property
+    def tile(self) -> int | None:
+        """The side of the validation tiles, in the files' pixels, if any image is too large to see whole."""
+        return round(TILE_SIDE / self.scale) if self.largest_area > WHOLE_SIDE**2 else None
 
     @property
     def small_crop(self) -> int:

@@ -117,6 +117,14 @@ def _schedule(recipe: str, images: int) -> dict[str, Any]:
     return settings
 
 
+def _tiles(sizing: Sizing) -> dict[str, Any]:
+    if sizing.tile is None:
+        return {}
+    return dict(
+        val_cfg=dict(type="TiledValLoop", tile=sizing.tile), test_cfg=dict(type="TiledTestLoop", tile=sizing.tile)
+    )
+
+
 def new_config(train: Source, val: Source, recipe: str, out: PathLike, *, teacher: PathLike | None = None) -> None:
     """Check the data and write the config. `out` must not exist."""
     labels = labels_of(train)
@@ -144,7 +152,7 @@ def new_config(train: Source, val: Source, recipe: str, out: PathLike, *, teache
         "",
         assignment("model", model),
         "",
-        *(assignment(*item) for item in _schedule(recipe, len(labels.records)).items()),
+        *(assignment(*item) for item in (_schedule(recipe, len(labels.records)) | _tiles(sizing)).items()),
     ]
     write_text(out, "\n".join(lines) + "\n")
 

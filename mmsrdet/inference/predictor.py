@@ -10,6 +10,7 @@ from typing import Any, TypeVar, overload
 import numpy as np
 
 from ..datasets.images import check_size, inspect, read_image, to_bgr8
+from ..datasets.sizing import TILE_SIDE, WHOLE_SIDE
 from ..errors import InputError
 from ..files import PathLike
 from ..progress import progress
@@ -18,10 +19,6 @@ from .tiling import check_tile, detect_in_tiles
 
 Image = PathLike | np.ndarray
 T = TypeVar("T")
-
-# An image whose input to the network would be larger is tiled, at the second size, unless `tile` says otherwise.
-WHOLE_IMAGE_PIXELS = 2560**2
-DEFAULT_TILE = 1024
 
 
 def open_model(path: PathLike, device: str | None = None) -> Model:
@@ -113,8 +110,8 @@ class Predictor:
 
     def _detect(self, images: Sequence[np.ndarray]) -> list[Found]:
         tile, scale = self.tile, self.model.scale
-        if not tile and scale and images[0][..., 0].size * scale**2 > WHOLE_IMAGE_PIXELS:
-            tile = round(DEFAULT_TILE / scale)
+        if not tile and scale and images[0][..., 0].size * scale**2 > WHOLE_SIDE**2:
+            tile = round(TILE_SIDE / scale)
         if tile and max(images[0].shape[:2]) > tile:
             return [detect_in_tiles(self._in_batches, image, tile) for image in images]
         return self.model(images)

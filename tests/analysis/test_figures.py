@@ -54,7 +54,7 @@ def test_the_mask_shrinks_as_psi_grows(fast_run, tmp_path):
 
 def test_crops_go_to_the_smallest_objects_and_stay_in_the_image():
     boxes = np.array([[100, 100, 190, 190], [0, 0, 10, 10], [12, 12, 24, 24], [280, 90, 300, 110]], float)
-    assert np.array(zoom_windows(boxes, 300, 200)).tolist() == [[0, 0, 48, 48], [240, 70, 300, 130], [45, 0, 245, 200]]
+    assert np.array(zoom_windows(boxes, 300, 200)).tolist() == [[0, 0, 32, 32], [240, 70, 300, 130]]
 
 
 def test_hits_are_green_and_misses_blue(run_that_finds, tmp_path):

@@ -41,7 +41,7 @@ def test_the_page_is_whole_and_a_browser_shows_every_picture(page, tmp_path):
     flags += ["--no-sandbox"] * (os.geteuid() == 0)
     file = write(tmp_path / "page.html", page.replace("</body>", f"{PROBE}</body>"))
     shown = subprocess.run([browser, *flags, file.as_uri()], capture_output=True, text=True, timeout=120).stdout
-    assert re.search("<title>(.*?)</title>", shown)[1] == "[11,11,0,true]"
+    assert re.search("<title>(.*?)</title>", shown)[1] == "[10,10,0,true]"
 
 
 def test_without_the_images_the_rest_is_kept_and_other_files_are_safe(base_run, tmp_path):

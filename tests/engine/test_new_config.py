@@ -55,6 +55,15 @@ def test_images_shrink_only_as_far_as_the_objects_allow():
     assert [(s.scale, s.crop) for s in (sizing_of(4000, [64]), sizing_of(2048, [10]))] == [(0.5, 640), (1, 640)]
 
 
+def test_only_very_large_inputs_are_validated_in_tiles():
+    assert [sizing_of(*data).tile for data in [(2048, [10]), (4000, [64]), (4000, [10]), (8000, [64])]] == [
+        None,
+        None,
+        1024,
+        2048,
+    ]
+
+
 def test_anchors_thresholds_and_limits_follow_the_objects():
     sizing = sizing_of(700, np.geomspace(40, 160, 50), per_image=300)
     assert (sizing.ratios, sizing.small_side) == ([2], 80)
