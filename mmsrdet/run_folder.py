@@ -90,10 +90,11 @@ class RunFolder:
 
     def labels(self, split: str) -> Labels:
         """The "train" or "val" data, read from where it was when the run was trained."""
-        cfg = self.config()
-        if not (datasets := of_type(cfg.get(f"{split}_dataloader"), "DetectionDataset")):
-            raise InputError(f"{self.config_file}: its {split}_dataloader has no DetectionDataset to read")
-        labels = labels_of(Source.from_config(datasets[0])).with_classes(cfg.classes)
+        loader = self.config().get(f"{split}_dataloader")
+        stock = [dict(one, images=(one.get("data_prefix") or {}).get("img")) for one in of_type(loader, "CocoDataset")]
+        if not (datasets := of_type(loader, "DetectionDataset") + stock):
+            raise InputError(f"{self.config_file}: its {split}_dataloader has no DetectionDataset or CocoDataset")
+        labels = labels_of(Source.from_config(datasets[0])).with_classes(list(self.classes()))
         raise_all(f"The data of {self.path} cannot be used", labels.errors)
         return labels
 

@@ -7,10 +7,12 @@ import pytest
 import torch
 from helpers import CONFIGS, ROOT, TINY, python, tool
 from made_data import write
+from mmdet.apis import inference_detector, init_detector
 
 from mmsrdet.analysis.demo import run_demo
 from mmsrdet.engine.config import load_config
 from mmsrdet.engine.training import train
+from mmsrdet.inference import Predictor
 from mmsrdet.run_folder import RunFolder
 
 
@@ -85,6 +87,12 @@ def test_a_stock_mmdet_config_trains(stock, head, scenes, tmp_path):
     run = train(load_config(write(tmp_path / "stock.py", f'_base_ = "mmdet::{stock}"'), options), tmp_path / "run")
     assert run.metrics()["coco/bbox_mAP"] >= 0 and run.metrics()["coco/bbox_mAP_l"] is None
     assert torch.load(run.path / "train/epoch_1.pth")["meta"]["iter"] == 4
+    assert len(run.labels("val").records) == 4
+    image = scenes / "images/val_000001.jpg"
+    theirs = inference_detector(
+        init_detector(run.config_file, str(run.weights), palette="random", device="cpu"), image.as_posix()
+    )
+    assert Predictor(run.path)(image).scores[:5] == pytest.approx(theirs.pred_instances.scores[:5].numpy(), abs=0.01)
 
 
 def test_train_speed_times_each_arm(scenes):

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from mmdet.registry import HOOKS
 from mmengine.hooks import Hook
-from mmengine.runner import Runner
+from mmengine.runner import EpochBasedTrainLoop, Runner
 
 from ..errors import InputError
 
@@ -27,14 +27,21 @@ class EpochSeedHook(Hook):
 
 @HOOKS.register_module()
 class WholeEpochsHook(Hook):
-    """Ends each epoch on an update, as a checkpoint holds no accumulated gradients, and keeps the log's memory flat."""
+    """Ends each epoch on an update, as a checkpoint holds no accumulated gradients."""
 
     def before_train_epoch(self, runner: Runner) -> None:
-        if getattr(runner.optim_wrapper, "_accumulative_counts", 1) > 1:
+        if (
+            isinstance(runner.train_loop, EpochBasedTrainLoop)
+            and getattr(runner.optim_wrapper, "_accumulative_counts", 1) > 1
+        ):
             runner.optim_wrapper.initialize_count_status(torch.nn.Identity(), 0, len(runner.train_dataloader))
 
+
+@HOOKS.register_module()
+class ShortHistoryHook(Hook):
+    """mmengine keeps a million values of each logged figure, and copies them all at every step."""
+
     def after_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
-        # mmengine keeps a million values of each figure, and copies them all at every step.
         for history in runner.message_hub.log_scalars.values():
             history.max_length = _HISTORY
 

@@ -29,6 +29,8 @@ _NOISE = re.compile(
     r"|Exp name|Checkpoints will be saved|The prefix is not set|Saving checkpoint"
     r"|Failed to add <class|\S+ is skipped since"
 )
+# The last gives all ranks the same batch-norm statistics, as each validates its share of the images.
+_HOOKS = ("EpochSeedHook", "FiniteLossHook", "WholeEpochsHook", "ShortHistoryHook", "SyncBuffersHook")
 
 
 def start_processes(launcher: str, env_cfg: dict) -> None:
@@ -72,9 +74,7 @@ class StageRunner(Runner):
         # Loggers and message hubs are global by name, and two stages can start within one second.
         cfg.experiment_name = f"{folder.name}_{os.urandom(4).hex()}"
         hooks = cfg.setdefault("default_hooks", {})
-        hooks.update(epoch_seed=dict(type="EpochSeedHook"), finite_loss=dict(type="FiniteLossHook"))
-        # Each rank validates its share of the images, so all need the same batch-norm statistics.
-        hooks.update(whole_epochs=dict(type="WholeEpochsHook"), sync_buffers=dict(type="SyncBuffersHook"))
+        hooks.update({name: dict(type=name) for name in _HOOKS})
         if (hooks.get("checkpoint") or {}).get("max_keep_ckpts") == 1:
             hooks["checkpoint"]["max_keep_ckpts"] = 2  # the oldest is deleted before the newest is written
         if cfg.get("optim_wrapper") and is_mixed(cfg.get("precision", "float32")):

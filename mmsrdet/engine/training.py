@@ -50,7 +50,9 @@ def clean_metrics(metrics: dict[str, Any]) -> Metrics:
 
 
 def deployed_run_config(cfg: Config) -> Config:
-    deployed = {key: value for key, value in cfg.to_dict().items() if key not in ("reuse", "load_from", "resume")}
+    deployed = {
+        key: value for key, value in cfg.to_dict().items() if key not in ("reuse", "score_only", "load_from", "resume")
+    }
     deployed["model"] = deployed_config(deployed["model"])
     imports = (deployed.pop("custom_imports", None) or {}).get("imports", [])
     imports = dict.fromkeys(["mmsrdet", *([imports] if isinstance(imports, str) else imports)])

@@ -52,6 +52,14 @@ def suppress(boxes: Tensor, scores: Tensor, labels: Tensor, cfg: dict) -> Tensor
     return places[_nms(apart, scores[places], cfg)]
 
 
+def _anchors_at(generator: Any, level: int, places: Tensor, width: int) -> Tensor:
+    """Some of a level's anchors. mmdet's `sparse_priors` indexes a CPU tensor, which fails on a GPU."""
+    shapes = generator.base_anchors[level].to(places.device)
+    cells = places // len(shapes)
+    x, y = cells % width * generator.strides[level][0], cells // width * generator.strides[level][1]
+    return torch.stack([x, y, x, y], dim=1) + shapes[places % len(shapes)]
+
+
 def propose(
     head: Any, logits: Sequence[Tensor], deltas: Sequence[Tensor], shape: Tensor, cfg: dict
 ) -> tuple[Tensor, Tensor]:
@@ -60,7 +68,7 @@ def propose(
     for level, (logit, delta) in enumerate(zip(logits, deltas, strict=True)):
         scores = logit.permute(1, 2, 0).flatten().sigmoid()
         places = best(scores, cfg.get("nms_pre", -1), cfg.get("score_thr", -1.0))
-        anchors = head.prior_generator.sparse_priors(places, logit.shape[1:], level, device=logit.device)
+        anchors = _anchors_at(head.prior_generator, level, places, logit.shape[2])
         levels.append((anchors, delta.permute(1, 2, 0).reshape(-1, 4)[places], scores[places], places * 0 + level))
     anchors, delta, scores, groups = (torch.cat(part) for part in zip(*levels, strict=True))
     boxes = decode(head.bbox_coder, anchors, delta, shape)

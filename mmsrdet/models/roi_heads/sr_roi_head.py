@@ -32,6 +32,14 @@ def halve_rois(rois: Tensor) -> Tensor:
     return rois * rois.new_tensor([1, 0.5, 0.5, 0.5, 0.5])
 
 
+def widen(rois: Tensor, margin: float) -> Tensor:
+    """With each side moved out by this share of the RoI's width or height."""
+    if not margin:
+        return rois
+    extra = (rois[:, 3:] - rois[:, 1:3]) * margin
+    return torch.cat([rois[:, :1], rois[:, 1:3] - extra, rois[:, 3:] + extra], dim=1)
+
+
 def _build(cfg: dict | None, **defaults: Any) -> Any:
     return None if cfg is None else MODELS.build(cfg, default_args=defaults)
 
@@ -48,6 +56,7 @@ class SRRoIHead(StandardRoIHead):
         small_area: t_main. A RoI of at most this area is small.
         separate: give small RoIs their own predictor (`shared_head` and `bbox_head`).
         sub_stride: the stride of the early layer that the generator reads.
+        margin: features are pooled from this much beyond each side of a RoI, as a share of its size.
     """
 
     def __init__(
@@ -60,6 +69,7 @@ class SRRoIHead(StandardRoIHead):
         separate: bool = True,
         generator: dict | None = None,
         sub_stride: int = 2,
+        margin: float = 0.0,
         discriminator: dict | None = None,
         loss_content: dict | None = None,
         loss_adversarial: dict | None = None,
@@ -74,7 +84,7 @@ class SRRoIHead(StandardRoIHead):
             raise InputError("SRRoIHead: give both discriminator and loss_adversarial, or neither")
         if generator is None and (loss_content or loss_adversarial):
             raise InputError("SRRoIHead: loss_content and loss_adversarial need a generator")
-        self.small_area = small_area
+        self.small_area, self.margin = small_area, margin
         self.small_shared_head = _build(shared_head if separate else None)
         self.small_bbox_head = _build(bbox_head if separate else None)
         channels = bbox_roi_extractor["out_channels"]
@@ -107,7 +117,7 @@ class SRRoIHead(StandardRoIHead):
         return head(shared[0](features) if shared else features)
 
     def _pool(self, maps: Maps, rois: Tensor) -> Tensor:
-        return self.bbox_roi_extractor(maps[: self.bbox_roi_extractor.num_inputs], rois)
+        return self.bbox_roi_extractor(maps[: self.bbox_roi_extractor.num_inputs], widen(rois, self.margin))
 
     def _generate(self, *views: tuple[Tensor, Maps, Tensor]) -> Tensor:
         """S for each view's pooled features, maps and RoIs, joined, from one call of the generator."""
@@ -116,7 +126,10 @@ class SRRoIHead(StandardRoIHead):
         if self.generator is None or not (self.training or torch.jit.is_tracing() or len(features)):
             return features
         assert self.sub_extractor is not None
-        subs = [self.sub_extractor([self.generator.encode_sub(maps[-1])], rois) for _, maps, rois in views]
+        subs = [
+            self.sub_extractor([self.generator.encode_sub(maps[-1])], widen(rois, self.margin))
+            for _, maps, rois in views
+        ]
         return self.generator(features, torch.cat(subs))
 
     def resolve(self, maps: Maps, rois: Tensor) -> Tensor:
@@ -125,7 +138,8 @@ class SRRoIHead(StandardRoIHead):
 
     def pool_target(self, maps: Maps, rois: Tensor) -> Tensor:
         """T¹. On a pyramid it is read from the level that the halved RoI uses."""
-        return pool_levels(self.bbox_roi_extractor, maps, rois, halve_rois(rois))
+        wide = widen(rois, self.margin)
+        return pool_levels(self.bbox_roi_extractor, maps, wide, halve_rois(wide))
 
     def _large_and_small(self, rois: Tensor) -> tuple[Tensor, Tensor]:
         small = roi_area(rois) <= self.small_area
