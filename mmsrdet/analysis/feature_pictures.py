@@ -20,7 +20,7 @@ from ..models.imitation.masks import fine_grained_mask
 from ..models.imitation.teacher import renormalise
 from ..models.necks.sr_target import halve
 from ..models.roi_heads.pooling import pool_levels
-from ..models.roi_heads.sr_roi_head import halve_rois
+from ..models.roi_heads.sr_roi_head import halve_rois, widen
 from ..run_folder import RunFolder
 from .figures import new_figure, plain_text
 from .samples import network_inputs
@@ -58,13 +58,14 @@ def _rgb(model: Any, pixels: Tensor) -> np.ndarray:
 @torch.no_grad()
 def roi_features(model: Any, pixels: Tensor, boxes: Tensor, form: str) -> dict[str, Tensor]:
     """Each kind of (R, C, P, P) feature of these boxes. S½ is there if the model has a generator."""
-    rois, head = bbox2roi([boxes]), model.roi_head
+    head = model.roi_head
+    rois = widen(bbox2roi([boxes]), getattr(head, "margin", 0))
     halved = halve_rois(rois)
     extractor = torch.nn.Sequential(model.backbone, *([model.neck] if model.with_neck else []))
     features = {"Low resolution F½": pool_levels(head.bbox_roi_extractor, extractor(halve(pixels)), halved)}
     if isinstance(model, SRFasterRCNN) and head.generator is not None:
         maps, sub = model.extract_with_sub(halve(pixels))
-        features["Super-resolved S½"] = head.resolve(maps + sub, halved)
+        features["Super-resolved S½"] = head.resolve(maps + sub, halve_rois(bbox2roi([boxes])))
     for name, kind in {"Naive target F¹": "naive", MATCHED: form}.items():
         features[name] = pool_levels(head.bbox_roi_extractor, SRTargetNeck(kind)(extractor, pixels), rois, halved)  # type: ignore[arg-type]
     return features

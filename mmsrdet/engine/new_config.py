@@ -58,6 +58,8 @@ def _sr_fast(sizing: Sizing, classes: int) -> dict[str, Any]:
     model["roi_head"]["small_area"] = (sizing.small_side * 3 // 2) ** 2
     proposals = max(100, math.ceil(sizing.per_image.mean() / 5) * 50)
     model["train_cfg"]["rpn_proposal"] = dict(nms_pre=proposals, max_per_img=proposals)
+    sampler = model["train_cfg"]["rcnn"]["sampler"]
+    sampler["num"] += sampler["num"] // 2  # room for the jittered copies
     return model
 
 

@@ -71,6 +71,13 @@ def test_the_quality_loss_by_hand():
     assert losses["loss_bbox"].item() == pytest.approx(0.5)
 
 
+def test_a_margin_widens_what_is_pooled():
+    wide, plain = (model_of(tiny_config(FAST, {"model.roi_head.margin": margin})).eval() for margin in (0.25, 0))
+    maps, sub = wide.extract_with_sub(batch([])[0])
+    given, widened = torch.tensor([[[0.0, 20, 20, 28, 36]], [[0, 18, 16, 30, 40]]])
+    torch.testing.assert_close(wide.roi_head.resolve(maps + sub, given), plain.roi_head.resolve(maps + sub, widened))
+
+
 def test_only_near_boxes_of_the_class_vote():
     candidates = boxes([0, 0, 10, 10], [1, 0, 11, 10], [0, 1, 10, 11], [6, 0, 16, 10], [30, 30, 30, 30])
     scores, labels = torch.tensor([0.8, 0.4, 0.7, 0.7, 0.5]), torch.tensor([0, 0, 1, 0, 0])
@@ -79,7 +86,7 @@ def test_only_near_boxes_of_the_class_vote():
 
 
 def test_a_score_is_the_geometric_mean_of_both_stages():
-    model, (images, samples) = model_of(tiny_config(FAST)).eval(), batch([])
+    model, (images, samples) = model_of(tiny_config(FAST, {"model.roi_head.proposal_weight": 0.5})).eval(), batch([])
     found = []
     for score in (1.0, 0.25):
         samples[0].proposals = InstanceData(bboxes=boxes([8, 8, 30, 30]), scores=torch.tensor([score]))
