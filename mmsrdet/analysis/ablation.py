@@ -2,10 +2,12 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
 from mmengine import Config
+from mmengine.runner import Runner
 
 from ..config_files import read_config
 from ..engine.config import load_config, stage_configs
@@ -13,6 +15,16 @@ from ..engine.training import train
 from ..errors import InputError
 from ..run_folder import RunFolder
 
+# What a run reads of a config, which may also hold variables of its own.
+_SETTINGS = (
+    *signature(Runner).parameters,
+    "classes",
+    "precision",
+    "accelerate",
+    "custom_imports",
+    "model_wrapper_cfg",
+    "sync_bn",
+)
 # With no generator and one predictor, these have no effect, and the model is a plain Faster R-CNN.
 _SR_ONLY = ("sub_layer", "target_neck", "cache_mb")
 _SR_HEAD_ONLY = (
@@ -46,8 +58,8 @@ def _sorted(value: Any) -> Any:
 
 def first_stage_key(cfg: Config) -> str:
     """Equal for two configs whose first stages train the same model in the same way."""
-    stage = next(iter(stage_configs(cfg).values())).to_dict()
-    stage.pop("find_unused_parameters", None)
+    first = next(iter(stage_configs(cfg).values())).to_dict()
+    stage = {key: value for key, value in first.items() if key in _SETTINGS}
     model, head = stage["model"], stage["model"].get("roi_head", {})
     plain = head.get("type") == "SRRoIHead" and not head.get("generator") and not head.get("separate", True)
     if plain and "trainable" not in model:

@@ -1,5 +1,6 @@
 """Timing several things in turn. Each has its own process, so that none gains from another's settings."""
 
+import os
 import resource
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -16,8 +17,14 @@ T = TypeVar("T")
 _running: list[Iterator[Any]] = []
 
 
+def _be_quiet() -> None:
+    """Standard output is for the table."""
+    warnings.simplefilter("ignore")
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+
+
 def own_process() -> ProcessPoolExecutor:
-    return ProcessPoolExecutor(1, get_context("spawn"), warnings.simplefilter, ("ignore",))
+    return ProcessPoolExecutor(1, get_context("spawn"), _be_quiet)
 
 
 def peak_bytes() -> int:

@@ -16,10 +16,15 @@ from ..files import PathLike
 SPLITS = ("train", "val", "test")
 
 
-def _drop(overrides: Any, dotted_key: str) -> None:
+def _give_way(overrides: Any, dotted_key: str, value: Any) -> None:
+    """Let an option reach a stage: drop the stage's own value, or set it in a part that inherits nothing."""
     head, _, rest = dotted_key.partition(".")
-    if isinstance(overrides, dict) and head in overrides:
-        _drop(overrides[head], rest) if rest else overrides.pop(head)
+    if isinstance(overrides, dict) and overrides.get("_delete_"):
+        part = Config(dict(overrides))
+        part.merge_from_dict({dotted_key: value})
+        overrides.update(part.to_dict())
+    elif isinstance(overrides, dict) and head in overrides:
+        _give_way(overrides[head], rest, value) if rest else overrides.pop(head)
 
 
 def _move_data(cfg: Config, new_root: str) -> None:
@@ -41,7 +46,7 @@ def load_config(path: PathLike, options: Mapping[str, Any] | None = None) -> Con
         if head == "stages" and rest and rest.partition(".")[0] not in stages:
             raise InputError(f"{key}: {path} has no such stage; it has {', '.join(stages) or 'none'}")
         for overrides in stages.values():
-            _drop(overrides, key)
+            _give_way(overrides, key, options[key])
     if "data_root" in options:
         options["data_root"] = str(options["data_root"])
         _move_data(cfg, options["data_root"])

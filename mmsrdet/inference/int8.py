@@ -49,7 +49,7 @@ def _average_pools_as_convolutions(model: onnx.ModelProto) -> None:
             if node.op_type == "AveragePool"
             else {}
         )
-        shape = shapes.get(node.input[0], ()) if settings else ()
+        shape = list(shapes.get(node.input[0], [])) if settings else []
         if (
             len(shape) == 4
             and (channels := shape[1].dim_value)

@@ -1,7 +1,7 @@
 import csv
 import io
 
-from helpers import CONFIGS, assert_same_weights, tiny_config, tool
+from helpers import CONFIGS, tiny_config, tool, weights
 from made_data import write
 
 from mmsrdet.analysis.ablation import config_files, first_stage_key, train_ablation
@@ -18,7 +18,7 @@ def test_arms_share_a_first_stage_only_if_it_trains_alike():
     assert key("sr/sr_r18.py") != key("sr/sr_r18.py", {"randomness.seed": 1}) != key("baselines/fpn_r18.py")
 
 
-def test_one_command_trains_what_is_missing_and_prints_the_table(sr_run, quick, tmp_path):
+def test_one_command_trains_what_is_missing_and_prints_the_table(quick, tmp_path):
     configs, out = tmp_path / "configs", tmp_path / "out"
     for name, source in dict(a_sr="sr/sr_r18.py", base="baselines/base_r18.py").items():
         write_config(configs / f"{name}.py", tiny_config(source, quick).to_dict(), heading="")
@@ -28,7 +28,7 @@ def test_one_command_trains_what_is_missing_and_prints_the_table(sr_run, quick, 
     )
     sr, taught, base = train_ablation(config_files([configs]), out, [0], quick)
     assert not (sr.path / "base").exists() and read_config(taught.recipe).model.teacher.run == str(base.path)
-    assert_same_weights(sr, sr_run)
+    assert weights(sr.weights)["backbone.conv1.weight"].equal(weights(base.weights)["backbone.conv1.weight"])
 
     written, options = (sr.path / "sr/final.pth").stat().st_mtime_ns, [f"{key}={value}" for key, value in quick.items()]
     files = [configs / "a_sr.py", configs / "base.py"]

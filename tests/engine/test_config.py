@@ -45,3 +45,11 @@ def test_written_configs_hold_exactly_what_was_given(tmp_path):
 def test_a_broken_config_is_named(tmp_path):
     with pytest.raises(InputError, match=r"bad\.py: SyntaxError"):
         load_config(write(tmp_path / "bad.py", "model = dict("))
+
+
+def test_an_option_reaches_a_stage_that_replaces_its_block():
+    options = {"train_cfg.max_epochs": 7, "optim_wrapper.accumulative_counts": 3, "optim_wrapper.optimizer.lr": 0.5}
+    for stage in stage_configs(load_config(CONFIGS / "sr/sr_fpn_r18.py", options)).values():
+        wrapper = stage.optim_wrapper
+        assert (stage.train_cfg.max_epochs, wrapper.accumulative_counts, wrapper.optimizer.lr) == (7, 3, 0.5)
+        assert wrapper.optimizer.type == "AdamW"

@@ -82,13 +82,13 @@ def test_faults_are_named(base_run, tmp_path):
     moved = variant(base_run, tmp_path / "moved", {"train_dataloader.dataset.data_root": str(tmp_path / "gone")})
     with pytest.raises(InputError, match="--images DIR can stand in"):
         export_onnx(moved, tmp_path / "model.onnx")
-    padded = variant(
+    other = variant(
         base_run,
-        tmp_path / "padded",
-        {"test_dataloader.dataset.pipeline.1": dict(_delete_=True, type="Pad", size_divisor=64)},
+        tmp_path / "other",
+        {"test_dataloader.dataset.pipeline.1.interpolation": "area"},
     )
     with pytest.raises(InputError, match="its test pipeline does more"):
-        export_onnx(padded, tmp_path / "model.onnx")
+        export_onnx(other, tmp_path / "model.onnx")
 
 
 def test_the_rewrites_for_int8_keep_shuffledets_boxes(scenes, tmp_path):
