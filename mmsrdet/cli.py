@@ -11,7 +11,7 @@ from .errors import InputError
 
 def parser_for(doc: str | None) -> argparse.ArgumentParser:
     warnings.filterwarnings("ignore", "pkg_resources is deprecated")
-    for category in (DeprecationWarning, FutureWarning):
+    for category in (DeprecationWarning, FutureWarning, SyntaxWarning):
         warnings.filterwarnings("ignore", category=category)
     return argparse.ArgumentParser(description=doc, formatter_class=argparse.RawDescriptionHelpFormatter)
 
