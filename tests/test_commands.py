@@ -59,6 +59,7 @@ def test_mim_makes_a_config_trains_and_tests(kind, scenes, tmp_path):
     assert env.get("PYTHONPATH", "") in log and "mixed precision" in log
     ours = log[: log.index("Training finished")]  # mim's own warnings follow
     assert len(ours.splitlines()) < 10 and "WARNING" not in ours
+    assert "(published: Noh" in mim("run", "benchmark_table", "work_dirs/my", "--published")
     mim("test", "my.py", "--checkpoint", "work_dirs/my/final.pth", "--work-dir", "tested")
     assert (
         json.loads((tmp_path / "tested/metrics.json").read_text())

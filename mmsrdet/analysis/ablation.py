@@ -11,7 +11,7 @@ from mmengine.runner import Runner
 
 from ..config_files import read_config
 from ..engine.config import load_config, stage_configs
-from ..engine.training import train
+from ..engine.training import checked, train
 from ..errors import InputError
 from ..run_folder import RunFolder
 
@@ -78,6 +78,9 @@ def train_ablation(
 ) -> list[RunFolder]:
     """The finished runs, in the order of `files`. A config that names another's run as its teacher is given it."""
     configs = {name: load_config(path, options) for name, path in files.items()}
+    for cfg in configs.values():  # so that the last config cannot fail hours in
+        if _teacher(cfg) not in configs:
+            checked(cfg)
     order = sorted(configs, key=lambda name: (_teacher(configs[name]) in configs, len(stage_configs(configs[name]))))
     runs = {(name, seed): RunFolder(folder.resolve() / f"{name}_seed{seed}") for name in files for seed in seeds}
     first_stages: dict[str, Path] = {}

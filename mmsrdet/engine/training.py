@@ -108,16 +108,22 @@ def _check_stages(cfg: Config, stages: dict[str, Config]) -> None:
         reused = None
 
 
+def checked(cfg: Config) -> tuple[Config, dict[str, Config]]:
+    """A copy of `cfg` with its classes settled, and its stages. Raises if the data or any stage is at fault."""
+    cfg = Config(cfg.to_dict(), filename=cfg.filename)
+    cfg.setdefault("randomness", dict(seed=0))
+    check_data(cfg, ("train", "val"))
+    stages = stage_configs(cfg)
+    _check_stages(cfg, stages)
+    return cfg, stages
+
+
 def train(cfg: Config, work_dir: PathLike, *, resume: bool = False, launcher: str = "none") -> RunFolder:
     """Train `cfg`, as read by `load_config`, and return the finished run."""
     start_processes(launcher, cfg.get("env_cfg", {}))
     run = RunFolder(Path(work_dir).expanduser())
-    cfg = Config(cfg.to_dict(), filename=cfg.filename)
-    cfg.setdefault("randomness", dict(seed=0))
     forget_labels()
-    check_data(cfg, ("train", "val"))
-    stages = stage_configs(cfg)
-    _check_stages(cfg, stages)
+    cfg, stages = checked(cfg)
     with claim(run, cfg, resume=resume) if is_main_process() else nullcontext():
         barrier()
         start = None

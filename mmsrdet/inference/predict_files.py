@@ -105,5 +105,7 @@ def predict_files(
                     problems.append(f"a picture was not written: {error}")
         except KeyboardInterrupt:
             problems.append(f"interrupted after {done} of {len(images)} images")
+        except (RuntimeError, MemoryError) as error:  # such as too little memory for one image
+            problems.append(f"stopped at {waiting[0][1] if waiting else 'the next image'}: {error!r}")
         file.write("\n]\n")
     return done, problems

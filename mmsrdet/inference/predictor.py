@@ -81,7 +81,7 @@ class Predictor:
     def __call__(self, images: Iterable[Image]) -> list[Found]: ...
     def __call__(self, images: Image | Iterable[Image]) -> Found | list[Found]:
         """The detections in one image, or a list of those in each of many."""
-        if isinstance(images, str | os.PathLike | np.ndarray):
+        if isinstance(images, str | np.ndarray) or not isinstance(images, Iterable):
             return self._detect([load_image(images)])[0]
         return list(self.each(images))
 

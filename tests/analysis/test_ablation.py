@@ -1,12 +1,14 @@
 import csv
 import io
 
+import pytest
 from helpers import CONFIGS, tiny_config, tool, weights
 from made_data import write
 
 from mmsrdet.analysis.ablation import config_files, first_stage_key, train_ablation
 from mmsrdet.config_files import read_config, write_config
 from mmsrdet.engine.config import load_config
+from mmsrdet.errors import InputError
 
 
 def test_arms_share_a_first_stage_only_if_it_trains_alike():
@@ -54,3 +56,13 @@ def test_one_command_trains_what_is_missing_and_prints_the_table(quick, tmp_path
     ]
     assert (sr.path / "sr/final.pth").stat().st_mtime_ns == written
     assert read_config(out / "a_sr_seed1/recipe.py").stages.base.reuse == str(out / "base_seed1/train")
+
+
+def test_a_fault_in_the_last_config_is_found_before_the_first_is_trained(quick, tmp_path):
+    for name, options in dict(good={}, late={"model.roi_head.type": "Misspelt"}).items():
+        write_config(
+            tmp_path / f"{name}.py", tiny_config("baselines/base_r18.py", quick | options).to_dict(), heading=""
+        )
+    with pytest.raises(InputError, match="Misspelt"):
+        train_ablation(config_files([tmp_path]), tmp_path / "out", [0], {})
+    assert not (tmp_path / "out").exists()
