@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import MIXED_BOXES, batch, model_of, parts, reached, tiny_config
+from mmdet.models.task_modules import MaxIoUAssigner
 from mmdet.structures.bbox import HorizontalBoxes, bbox_overlaps
 from mmengine.structures import InstanceData
 
@@ -37,6 +38,16 @@ def test_a_tiny_object_gets_as_many_anchors_as_any_and_rivals_share():
     # Anchor 1 is the first object's second choice and the second's first, though the second is the worse fit.
     assert owners([1, 0, 13, 12], [10, 5, 12, 7]) == [1, 2, 2, 0, 0, 0, 0, 0, 0, 0]
     assert owners(ignored=objects([36, 0, 60, 12])) == [0] * 8 + [-1, -1]
+
+
+@pytest.mark.parametrize("count", [0, 1, 25])
+def test_assigning_a_few_objects_at_a_time_equals_mmdet(count, monkeypatch):
+    monkeypatch.setattr("mmsrdet.models.task_modules.assigners._PAIRS_AT_ONCE", 130)
+    torch.manual_seed(count)
+    anchors, truth = (torch.rand(n, 2, 2).mul(50).cumsum(1).view(n, 4) for n in (60, count))
+    given = InstanceData(priors=anchors), objects(*truth.tolist())
+    ours, theirs = (kind(0.5, 0.3, 0.02).assign(*given) for kind in (RegionAwareAssigner, MaxIoUAssigner))
+    assert ours.gt_inds.equal(theirs.gt_inds) and ours.max_overlaps.equal(theirs.max_overlaps)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -25,7 +25,7 @@ def random_boxes(*shape):
 @pytest.mark.parametrize(("seed", "psi"), enumerate([0, 0.3, 0.5, 0.9]))
 @pytest.mark.parametrize("per_level", [False, True])
 def test_fine_grained_mask_equals_a_plain_loop(seed, psi, per_level, monkeypatch):
-    monkeypatch.setattr(masks, "_PAIRS_AT_ONCE", 300)  # two boxes at a time
+    monkeypatch.setattr("mmsrdet.models.task_modules.assigners._PAIRS_AT_ONCE", 300)  # two boxes at a time
     torch.manual_seed(seed)
     anchors, boxes = [random_boxes(5, 7, 3), random_boxes(3, 4, 2)], random_boxes(5)
     expected = [torch.zeros(level.shape[:2], dtype=torch.bool) for level in anchors]

@@ -1,5 +1,7 @@
 """Assigning anchors and proposals to objects."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -9,14 +11,27 @@ from mmdet.structures.bbox import bbox_overlaps, get_box_tensor
 from mmengine.structures import InstanceData
 from torch import Tensor
 
-_PAIRS_AT_ONCE = 1 << 22
+_PAIRS_AT_ONCE = 1 << 20
+
+
+def pieces(boxes: Tensor, others: int) -> tuple[Tensor, ...]:
+    """`boxes`, a few at a time, to compare each with so many others. All pairs at once take about 40 bytes each."""
+    return boxes.split(max(_PAIRS_AT_ONCE // max(others, 1), 1))
+
+
+def _in_pieces(overlaps: Callable[..., Tensor], boxes: Tensor, anchors: Tensor, **options: Any) -> Tensor:
+    boxes, anchors = get_box_tensor(boxes), get_box_tensor(anchors)
+    result = boxes.new_empty(len(boxes), len(anchors))
+    for piece, rows in zip(pieces(boxes, len(anchors)), pieces(result, len(anchors)), strict=True):
+        rows.copy_(overlaps(piece, anchors, **options))
+    return result
 
 
 def in_regions(boxes: Tensor, regions: InstanceData | None, share: float = 0.5) -> Tensor:
     """Which boxes have more than `share` of their area inside one of the ignored regions."""
     if regions is None or not len(regions):
         return boxes.new_zeros(len(boxes)).bool()
-    return bbox_overlaps(boxes, get_box_tensor(regions.bboxes), mode="iof").amax(1) > share
+    return _in_pieces(bbox_overlaps, boxes, regions.bboxes, mode="iof").amax(1) > share
 
 
 @TASK_UTILS.register_module()
@@ -26,6 +41,10 @@ class RegionAwareAssigner(MaxIoUAssigner):
     mmdet's own `ignore_iof_thr` has no effect on an image whose only labels are such regions, and it
     also takes away the positives of a labelled object inside one.
     """
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.iou_calculator: Callable[..., Tensor] = partial(_in_pieces, self.iou_calculator)
 
     def assign(
         self,
@@ -70,7 +89,7 @@ class NearestAnchorAssigner(BaseAssigner):
         owners = -in_regions(anchors, gt_instances_ignore).long()
         labels = torch.full_like(owners, -1)
         if len(boxes) and len(anchors):
-            chunks = boxes.split(max(_PAIRS_AT_ONCE // len(anchors), 1))
+            chunks = pieces(boxes, len(anchors))
             nearest = [gaussian_distance(c, anchors).topk(min(self.count, len(anchors)), largest=False) for c in chunks]
             distance, wanted = (torch.cat(part) for part in zip(*nearest, strict=True))
             claim = torch.arange(wanted.shape[1], device=wanted.device) + distance / (distance.max() + 1)
