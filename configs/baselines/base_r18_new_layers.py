@@ -5,3 +5,5 @@ _base_ = [
     "../_base_/schedules/adamw_new_layers.py",
     "../_base_/runtime.py",
 ]
+
+model = dict(data_preprocessor=dict(pad_size_divisor=16))
