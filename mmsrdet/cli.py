@@ -11,6 +11,7 @@ from .errors import InputError
 
 def parser_for(doc: str | None) -> argparse.ArgumentParser:
     warnings.filterwarnings("ignore", "pkg_resources is deprecated")
+    warnings.filterwarnings("ignore", "Detected call of `scheduler.step")  # as it must be, with accumulation
     for category in (DeprecationWarning, FutureWarning, SyntaxWarning):
         warnings.filterwarnings("ignore", category=category)
     return argparse.ArgumentParser(description=doc, formatter_class=argparse.RawDescriptionHelpFormatter)

@@ -1,5 +1,6 @@
 """The ways to run a finished run, ours and the peers'. Each function here runs in a process of its own."""
 
+import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -11,6 +12,7 @@ from ..errors import InputError
 from ..evaluation.boxes import Metrics
 from ..inference import Found, Predictor
 from ..inference.found import Model
+from ..inference.predict_files import predict_files
 from ..inference.predictor import load_image
 from ..inference.run_data import score_on_validation
 from ..inference.sahi_model import SahiModel
@@ -72,6 +74,18 @@ def timed_rounds(arm: Arm, paths: Sequence[Path]) -> Iterator[Round]:
         middle = time.perf_counter()
         predictor(paths)
         yield Round((middle - start) / len(paths), (time.perf_counter() - middle) / len(paths), peak_bytes())
+
+
+def whole_job(arm: Arm, images: Path) -> None:
+    """From a folder to results and pictures, as the `predict` command does it, or mmdet's `DetInferencer`."""
+    with tempfile.TemporaryDirectory() as out:
+        if arm.runtime == "stock":
+            from mmdet.apis import DetInferencer
+
+            inferencer = DetInferencer(str(arm.run.config_file), str(arm.run.weights), palette="random")
+            inferencer(str(images), out_dir=out, no_save_pred=False)
+        elif problems := predict_files(arm.file or arm.run.path, [images], out, tile=arm.tile)[1]:
+            raise InputError(problems[0])
 
 
 def size_of(arm: Arm, paths: Sequence[Path]) -> tuple[int, float]:

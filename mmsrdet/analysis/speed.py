@@ -1,6 +1,8 @@
 """What finished runs cost: parameters, FLOPs, latency, throughput and memory."""
 
+import shutil
 import tempfile
+import time
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -27,6 +29,7 @@ class Cost(NamedTuple):
     ratio: float  # the first arm's latency over this one's, as the median over rounds
     throughput: float  # images a second, from files
     peak_bytes: int
+    command: float | None = None  # seconds for a whole job, from the start of its process
 
     def cells(self) -> dict[str, str]:
         sizes = {"Parameters (M)": f"{self.parameters / 1e6:.2f}", "GFLOPs": f"{self.flops / 1e9:.1f}"}
@@ -58,6 +61,20 @@ def _images(run: RunFolder, images: Sequence[str], size: Sequence[int] | None, c
     return made
 
 
+def _whole_jobs(arms: Sequence[Arm], paths: Sequence[Path], count: int, folder: Path) -> list[float]:
+    folder.mkdir()
+    for number in range(count):
+        path = paths[number % len(paths)]
+        shutil.copyfile(path, folder / f"{number}{path.suffix}")
+    seconds = []
+    for arm in progress(arms, "Commands"):
+        start = time.perf_counter()
+        with own_process() as worker:
+            worker.submit(runtimes.whole_job, arm, folder).result()
+        seconds.append(time.perf_counter() - start)
+    return seconds
+
+
 def measure(
     arms: Sequence[Arm],
     *,
@@ -66,6 +83,7 @@ def measure(
     count: int = 12,
     rounds: int = 5,
     scored: bool = False,
+    command_images: int = 0,
 ) -> tuple[list[Cost], list[dict]]:
     """Each arm's cost on the same images, by default the first run's validation ones, and its metrics if `scored`."""
     with tempfile.TemporaryDirectory() as folder:
@@ -81,6 +99,7 @@ def measure(
                     sizes[key] = worker.submit(runtimes.size_of, arm, paths).result()
             metrics = [worker.submit(runtimes.score, arm).result() for arm in arms if scored]
         timed = take_turns([partial(runtimes.timed_rounds, arm, paths) for arm in arms], rounds)
+        jobs = _whole_jobs(arms, paths, command_images, Path(folder, "job")) if command_images else [None] * len(arms)
     costs = [
         Cost(
             *sizes[arm.run, arm.runtime == "sahi"],
@@ -88,8 +107,9 @@ def measure(
             ratio=median(first.latency / one.latency for first, one in zip(timed[0], own, strict=True)),
             throughput=1 / median(one.from_files for one in own),
             peak_bytes=own[-1].peak_bytes,
+            command=job,
         )
-        for arm, own in zip(arms, timed, strict=True)
+        for arm, own, job in zip(arms, timed, jobs, strict=True)
     ]
     return costs, metrics
 
@@ -103,9 +123,13 @@ def measure_runs(arms: Mapping[str, list[RunFolder]], *, count: int = 12, rounds
 def speed_rows(arms: Sequence[Arm], costs: Sequence[Cost], metrics: Sequence[dict]) -> list[list[str]]:
     scores = {"AP": "coco/bbox_mAP", "AP_s": "coco/bbox_mAP_s"} if metrics else {}
     rows = [["Run", "Runtime", *costs[0].cells(), "Speed", "Images/s", "Peak memory (MB)", *scores]]
+    if first := costs[0].command:
+        rows[0] += ["Command (s)", "Its speed"]
     for number, (arm, cost) in enumerate(zip(arms, costs, strict=True)):
         rest = [f"{cost.ratio:.2f}×", f"{cost.throughput:.3g}", f"{cost.peak_bytes / 1e6:.0f}"]
         figures = [metrics[number][key] for key in scores.values()]
         rest += ["n/a" if figure is None else f"{100 * figure:.1f}" for figure in figures]
+        if first and cost.command:
+            rest += [f"{cost.command:.1f}", f"{first / cost.command:.2f}×"]
         rows.append([arm.name, arm.runtime, *cost.cells().values(), *rest])
     return rows

@@ -29,11 +29,12 @@ def test_flops_follow_the_area_and_count_tiles(scenes, tmp_path):
 
 
 def test_the_command_times_each_runtime(base_run):
-    options = "--count", 1, "--rounds", 1, "--format", "csv", "--score"
+    options = "--count", 1, "--rounds", 1, "--format", "csv", "--score", "--command", 2
     done = tool("speed", base_run.path, "--runtimes", "stock", "onnx", *options)
     stock, onnx = csv.DictReader(io.StringIO(done.stdout))
     assert (stock["Speed"], onnx["Runtime"], stock["AP"]) == ("1.00×", "onnx", onnx["AP"])
     assert all(float(row[key]) > 0 for row in (stock, onnx) for key in ("Latency (ms)", "Images/s", "Peak memory (MB)"))
+    assert stock["Its speed"] == "1.00×" and float(onnx["Command (s)"]) > 0
 
 
 def test_scaling_measures_a_step_and_a_validation():

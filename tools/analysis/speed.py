@@ -23,10 +23,15 @@ def main() -> None:
     parser.add_argument("--count", type=cli.positive, default=12, help="images (default: %(default)s)")
     parser.add_argument("--rounds", type=cli.positive, default=5, help="default: %(default)s")
     parser.add_argument("--score", action="store_true", help="add AP and AP_s on each run's validation images")
+    parser.add_argument(
+        "--command", type=cli.positive, metavar="N", help="also time predict, or mmdet's DetInferencer, on N images"
+    )
     parser.add_argument("--format", choices=list(FORMATS), default="markdown")
     args = parser.parse_args()
     if "sahi" in args.runtimes and not args.tile:
         parser.error("the sahi runtime needs --tile")
+    if args.command and args.tile and {"stock", "sahi"} & set(args.runtimes):
+        parser.error("--command has no stock or sahi form with --tile")
 
     from mmsrdet.analysis.benchmark import names_of
     from mmsrdet.analysis.speed import Arm, measure, speed_rows
@@ -34,9 +39,8 @@ def main() -> None:
 
     runs = names_of([RunFolder.open(path) for path in args.runs])
     arms = [Arm(name, run, runtime, args.tile) for name, run in runs.items() for runtime in args.runtimes]
-    measured = measure(
-        arms, images=args.images, size=args.size, count=args.count, rounds=args.rounds, scored=args.score
-    )
+    options = dict(images=args.images, size=args.size, count=args.count, rounds=args.rounds)
+    measured = measure(arms, scored=args.score, command_images=args.command or 0, **options)
     print(FORMATS[args.format](speed_rows(arms, *measured)), end="")
 
 
