@@ -117,6 +117,9 @@ Models:
 - Name: sr_fast_plain_box_head
   In Collection: Feature super-resolution
   Config: configs/sr/ablations/sr_fast_plain_box_head.py
+- Name: sr_fast_plain_rpn_loss
+  In Collection: Feature super-resolution
+  Config: configs/sr/ablations/sr_fast_plain_rpn_loss.py
 - Name: sr_fast_target
   In Collection: Feature super-resolution
   Config: configs/sr/ablations/sr_fast_target.py

@@ -64,7 +64,7 @@ def _predictor(arm: Arm) -> Predictor:
     return Predictor(arm.file or run.path, tile=arm.tile)
 
 
-def timed_rounds(arm: Arm, paths: Sequence[Path]) -> Iterator[Round]:
+def timed_rounds(arm: Arm, paths: Sequence[Path], *, from_files: bool) -> Iterator[Round]:
     predictor, images = _predictor(arm), [load_image(path) for path in paths]
     while True:
         time.sleep(0.05)  # for the last arm's threads to fall idle
@@ -72,8 +72,10 @@ def timed_rounds(arm: Arm, paths: Sequence[Path]) -> Iterator[Round]:
         for image in images:
             predictor(image)
         middle = time.perf_counter()
-        predictor(paths)
-        yield Round((middle - start) / len(paths), (time.perf_counter() - middle) / len(paths), peak_bytes())
+        if from_files:
+            predictor(paths)
+        decoded = (time.perf_counter() - middle) / len(paths) if from_files else np.nan
+        yield Round((middle - start) / len(paths), decoded, peak_bytes())
 
 
 def whole_job(arm: Arm, images: Path) -> None:

@@ -83,6 +83,7 @@ def measure(
     count: int = 12,
     rounds: int = 5,
     scored: bool = False,
+    from_files: bool = True,
     command_images: int = 0,
 ) -> tuple[list[Cost], list[dict]]:
     """Each arm's cost on the same images, by default the first run's validation ones, and its metrics if `scored`."""
@@ -98,7 +99,7 @@ def measure(
                 if (key := (arm.run, arm.runtime == "sahi")) not in sizes:
                     sizes[key] = worker.submit(runtimes.size_of, arm, paths).result()
             metrics = [worker.submit(runtimes.score, arm).result() for arm in arms if scored]
-        timed = take_turns([partial(runtimes.timed_rounds, arm, paths) for arm in arms], rounds)
+        timed = take_turns([partial(runtimes.timed_rounds, arm, paths, from_files=from_files) for arm in arms], rounds)
         jobs = _whole_jobs(arms, paths, command_images, Path(folder, "job")) if command_images else [None] * len(arms)
     costs = [
         Cost(
@@ -115,8 +116,9 @@ def measure(
 
 
 def measure_runs(arms: Mapping[str, list[RunFolder]], *, count: int = 12, rounds: int = 5) -> dict[str, Cost]:
-    """The cost of each arm's first run in our PyTorch predictor."""
-    costs, _ = measure([Arm(name, runs[0], "torch") for name, runs in arms.items()], count=count, rounds=rounds)
+    """The cost of each arm's first run in our PyTorch predictor, without its throughput."""
+    firsts = [Arm(name, runs[0], "torch") for name, runs in arms.items()]
+    costs, _ = measure(firsts, count=count, rounds=rounds, from_files=False)
     return dict(zip(arms, costs, strict=True))
 
 
