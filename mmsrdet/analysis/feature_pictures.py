@@ -127,9 +127,11 @@ def mask_figure(run: RunFolder, psis: Sequence[float] = (0.1, 0.3, 0.5, 0.9)) ->
     for axes, psi in zip(figure.subplots(1, len(psis), squeeze=False)[0], psis, strict=True):
         masks = fine_grained_mask(anchors, boxes, psi, per_level=False)
         axes.imshow(image, extent=(0, width, height, 0))
-        for mask, stride in zip(masks, strides, strict=True):
+        for mask, stride, own in zip(masks, strides, anchors, strict=True):
             layer = mask[..., None].numpy() * np.array([1.0, 0.1, 0.9, 0.45])
-            axes.imshow(layer, extent=(0, mask.shape[1] * stride, mask.shape[0] * stride, 0), interpolation="nearest")
+            edge = float(own[0, 0, 0].mean()) - stride / 2  # a cell is drawn around its anchors' centre
+            extent = edge, edge + mask.shape[1] * stride, edge + mask.shape[0] * stride, edge
+            axes.imshow(layer, extent=extent, interpolation="nearest")
         for x1, y1, x2, y2 in boxes.tolist():
             axes.add_patch(Rectangle((x1, y1), x2 - x1, y2 - y1, fill=False, edgecolor="#ffe000", linewidth=0.8))
         title = f"ψ = {psi:g}: {sum(int(mask.sum()) for mask in masks)} cells"

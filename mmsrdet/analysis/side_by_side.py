@@ -53,13 +53,12 @@ def _panel(axes: Axes, pixels: np.ndarray, view: np.ndarray, marks: Marks, names
     for kind, part in marks.items():
         seen = (part.boxes[:, :2] < view[2:]).all(1) & (part.boxes[:, 2:] > view[:2]).all(1)
         for (x1, y1, x2, y2), label in zip(part.boxes[seen], part.label[seen], strict=True):
-            style = ":" if kind == "miss" else "-"  # a wrong class is both a false alarm and a miss
-            box = Rectangle(
-                (x1, y1), x2 - x1, y2 - y1, fill=False, ec=_COLOURS[kind], lw=1.5, ls=style, zorder=2 + (style == ":")
-            )
-            axes.add_patch(box)
+            # A wrong class is a false alarm on top of a hit or a miss, and neither may hide the other.
+            alarm = kind == "false alarm"
+            line: dict = dict(ec=_COLOURS[kind], lw=1.5, ls="--" if alarm else "-", zorder=2 + alarm)
+            axes.add_patch(Rectangle((x1, y1), x2 - x1, y2 - y1, fill=False, **line))
             if names:
-                y, side = (y2 + 1, "top") if kind == "miss" else (y1 - 1, "bottom")
+                y, side = (y1 - 1, "bottom") if alarm else (y2 + 1, "top")
                 plate = dict(facecolor=_COLOURS[kind], pad=0.8, linewidth=0)
                 axes.text(
                     x1,
