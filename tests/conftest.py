@@ -12,7 +12,7 @@ from mmsrdet.datasets.source import forget_labels
 from mmsrdet.evaluation.boxes import Detections, Truth
 from mmsrdet.evaluation.coco import score_coco
 from mmsrdet.files import read_json, write_json
-from mmsrdet.run_folder import RunFolder
+from mmsrdet.runs.folder import RunFolder
 
 
 @pytest.fixture(autouse=True)

@@ -10,14 +10,14 @@ import torch
 from mmdet.structures import DetDataSample
 from mmengine.structures import InstanceData
 
-from mmsrdet.compat.checkpoints import write_checkpoint
-from mmsrdet.compat.weights import initialise
-from mmsrdet.config_files import of_type, write_config
 from mmsrdet.engine.config import load_config, stage_configs
 from mmsrdet.engine.data_checks import class_counts
 from mmsrdet.engine.models import build_model
 from mmsrdet.engine.training import deployed_run_config
-from mmsrdet.run_folder import RunFolder
+from mmsrdet.runs.checkpoints import write_checkpoint
+from mmsrdet.runs.config_files import of_type, write_config
+from mmsrdet.runs.folder import RunFolder
+from mmsrdet.runs.weights import initialise
 
 ROOT = Path(__file__).parents[1]
 CONFIGS = ROOT / "configs"

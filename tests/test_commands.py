@@ -9,11 +9,11 @@ from helpers import CONFIGS, ROOT, TINY, python, tool
 from made_data import write
 from mmdet.apis import inference_detector, init_detector
 
-from mmsrdet.analysis.demo import run_demo
 from mmsrdet.engine.config import load_config
 from mmsrdet.engine.training import train
 from mmsrdet.inference import Predictor
-from mmsrdet.run_folder import RunFolder
+from mmsrdet.runs.folder import RunFolder
+from mmsrdet.workflows.demo import run_demo
 
 
 @pytest.mark.parametrize("script", sorted((ROOT / "tools").rglob("*.py")), ids=lambda path: path.stem)

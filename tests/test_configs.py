@@ -7,12 +7,12 @@ import torch
 import yaml
 from helpers import CONFIGS, ROOT, batch
 
-from mmsrdet.compat.checkpoints import write_checkpoint
-from mmsrdet.config_files import walk
 from mmsrdet.engine.config import load_config, stage_configs
 from mmsrdet.engine.models import build_model
 from mmsrdet.engine.testing import score_checkpoint
 from mmsrdet.engine.training import train
+from mmsrdet.runs.checkpoints import write_checkpoint
+from mmsrdet.runs.config_files import walk
 
 SHIPPED = sorted(path for path in CONFIGS.rglob("*.py") if "_base_" not in path.parts)
 

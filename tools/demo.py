@@ -12,7 +12,7 @@ def main() -> None:
     cli.add_config_options(parser)
     args = parser.parse_args()
 
-    from mmsrdet.analysis.demo import run_demo
+    from mmsrdet.workflows.demo import run_demo
 
     run_demo(
         Path(__file__).resolve().parents[1] / "configs/demo/demo_sr.py",

@@ -22,15 +22,15 @@ def main() -> None:
     if args.format != "onnx" and (args.int8 or args.images):
         parser.error("--int8 and --images go with --format onnx")
 
-    from mmsrdet.run_folder import RunFolder
+    from mmsrdet.runs.folder import RunFolder
 
     run = RunFolder.open(args.run)
     if args.format == "onnx":
-        from mmsrdet.inference.export_onnx import export_onnx
+        from mmsrdet.export.onnx_file import export_onnx
 
         print(*export_onnx(run, args.out, int8=args.int8, images=args.images), sep="\n")
     else:
-        from mmsrdet.inference.export_mmdet import export_mmdet
+        from mmsrdet.export.mmdet_files import export_mmdet
 
         export_mmdet(run, args.out)
     print(f"Wrote {args.out}")

@@ -17,7 +17,7 @@ def main() -> None:
     args = parser.parse_args()
 
     from mmsrdet.datasets.splits import choose_sources
-    from mmsrdet.engine.new_config import check_request, new_config
+    from mmsrdet.workflows.new_config import check_request, new_config
 
     check_request(args.recipe, args.out, args.teacher)
     train, val = choose_sources(args.data, args.val, args.images, seed=args.seed)

@@ -25,7 +25,7 @@ def _allow_config_bases(utils: ModuleType) -> None:
 
 def _register_loaders(checkpoint: ModuleType) -> None:
     def load(source: str, map_location: object = None) -> dict:
-        return importlib.import_module("mmsrdet.compat.checkpoints").read_checkpoint(source)
+        return importlib.import_module("mmsrdet.runs.checkpoints").read_checkpoint(source)
 
     checkpoint.CheckpointLoader.register_scheme(["", "hf://"], load, force=True)
 

@@ -8,10 +8,10 @@ from typing import Any
 
 from mmengine import Config
 
-from ..config_files import of_type, read_config, walk
 from ..datasets.source import Source
 from ..errors import InputError
 from ..files import PathLike
+from ..runs.config_files import of_type, read_config, walk
 
 SPLITS = ("train", "val", "test")
 

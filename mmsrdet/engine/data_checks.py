@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from mmengine import Config
 from mmengine.logging import print_log
 
-from ..config_files import of_type, walk
 from ..datasets.source import Source, labels_of
 from ..errors import InputError, raise_all
+from ..runs.config_files import of_type, walk
 from .config import SPLITS
 
 

@@ -7,12 +7,12 @@ from mmengine import Config
 from mmengine.registry import init_default_scope
 from torch import nn
 
-from ..compat.checkpoints import read_checkpoint, weights_of
-from ..compat.speed import accelerate, keep_compiled_kernels
-from ..compat.weights import load_weights
 from ..errors import InputError
-from ..models.detectors.training_model import TrainingModel
-from ..run_folder import RunFolder
+from ..models.training_model import TrainingModel
+from ..optimize.accelerate import accelerate, keep_compiled_kernels
+from ..runs.checkpoints import read_checkpoint, weights_of
+from ..runs.folder import RunFolder
+from ..runs.weights import load_weights
 
 
 def build_model(cfg: Config) -> Any:

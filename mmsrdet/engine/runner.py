@@ -17,11 +17,11 @@ from mmengine.runner import Runner
 from torch import nn
 from torch.utils.data import DataLoader
 
-from ..compat.checkpoints import write_checkpoint
-from ..compat.speed import accelerate
-from ..compat.weights import initialise
-from ..config_files import of_type
 from ..errors import InputError
+from ..optimize.accelerate import accelerate
+from ..runs.checkpoints import write_checkpoint
+from ..runs.config_files import of_type
+from ..runs.weights import initialise
 from .precision import is_mixed, keep_boxes_in_float32, mixed_optim_wrapper
 
 _NOISE = re.compile(

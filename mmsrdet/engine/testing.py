@@ -5,14 +5,14 @@ from pathlib import Path
 from mmengine import Config
 from mmengine.dist import is_main_process
 
-from ..compat.checkpoints import classes_of, read_checkpoint, weights_of
-from ..compat.weights import load_weights
 from ..datasets.source import forget_labels
 from ..errors import InputError
 from ..evaluation.boxes import Metrics
 from ..files import PathLike, write_json
-from ..models.detectors.training_model import deployed_state
-from ..run_folder import RunFolder, weights_file
+from ..models.training_model import deployed_state
+from ..runs.checkpoints import classes_of, read_checkpoint, weights_of
+from ..runs.folder import RunFolder, weights_file
+from ..runs.weights import load_weights
 from .config import stage_configs
 from .data_checks import check_data, check_same_classes
 from .runner import StageRunner, start_processes

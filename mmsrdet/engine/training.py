@@ -12,16 +12,16 @@ from mmengine.dist import barrier, is_main_process
 from mmengine.logging import print_log
 from torch import Tensor, nn
 
-from ..compat.checkpoints import classes_of, read_checkpoint, weights_of, write_checkpoint
-from ..compat.weights import load_weights, with_prefix
-from ..config_files import write_config
 from ..datasets.source import forget_labels
 from ..errors import InputError
 from ..evaluation.boxes import Metrics
 from ..files import PathLike, replacing, write_json
-from ..models.detectors.training_model import TrainingModel, deployed_config, deployed_state, start_from
-from ..run_folder import RUN_FORMAT, RunFolder, weights_file
-from .claim import claim
+from ..models.training_model import TrainingModel, deployed_config, deployed_state, start_from
+from ..runs.checkpoints import classes_of, read_checkpoint, weights_of, write_checkpoint
+from ..runs.claim import claim
+from ..runs.config_files import write_config
+from ..runs.folder import RUN_FORMAT, RunFolder, weights_file
+from ..runs.weights import load_weights, with_prefix
 from .config import stage_configs
 from .data_checks import check_data, check_same_classes
 from .models import build_model, check_same_conventions, detector_in

@@ -14,7 +14,7 @@ from mmdet.models.task_modules import AnchorGenerator, DeltaXYWHBBoxCoder
 from torch import Tensor, nn
 
 from ..models import ShuffleDetHead, SparseRPNHead, SRFasterRCNN, SRRoIHead, VotingRoIHead
-from ..models.roi_heads.pooling import pool_levels
+from ..models.pooling import pool_levels
 from ..models.selection import propose, second_stage
 
 _NO_EFFECT = ("LoadImageFromFile", "LoadAnnotations", "PackDetInputs")

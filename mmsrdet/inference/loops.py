@@ -10,11 +10,11 @@ from mmdet.registry import LOOPS
 from mmengine.runner import TestLoop, ValLoop
 from mmengine.structures import InstanceData
 
-from ..compat.checkpoints import write_checkpoint
-from ..config_files import pipeline_of, write_config
 from ..datasets.images import read_image
 from ..engine.models import detector_in
 from ..engine.training import deployed_run_config
+from ..runs.checkpoints import write_checkpoint
+from ..runs.config_files import pipeline_of, write_config
 from .found import Model
 from .predictor import Predictor
 from .sahi_model import SahiModel

@@ -26,7 +26,7 @@ def open_model(path: PathLike, device: str | None = None) -> Model:
         from .onnx_model import OnnxModel
 
         return OnnxModel(path, device)
-    from ..run_folder import RunFolder
+    from ..runs.folder import RunFolder
 
     run = RunFolder.open(path)
 

@@ -12,7 +12,7 @@ from ..evaluation.boxes import Detections, Metrics
 from ..evaluation.coco import score_coco
 from ..files import PathLike
 from ..progress import progress
-from ..run_folder import RunFolder
+from ..runs.folder import RunFolder
 from .image_files import find_images
 from .predictor import Predictor, ahead
 

@@ -11,11 +11,11 @@ from mmdet.structures import DetDataSample
 from mmengine.device import get_device
 from mmengine.structures import InstanceData
 
-from ..compat.speed import accelerate, keep_compiled_kernels
 from ..engine.models import load_model
 from ..errors import InputError
-from ..run_folder import RunFolder
-from .folding import fold_batch_norm, replace_modules
+from ..optimize.accelerate import accelerate, keep_compiled_kernels
+from ..optimize.folding import fold_batch_norm, replace_modules
+from ..runs.folder import RunFolder
 from .found import Found, Model
 from .graph import DetectionGraph, PyramidPool, steps_of, why_no_graph
 

@@ -10,7 +10,7 @@ from helpers import python
 from mmcv import ops
 from mmdet.models.losses.focal_loss import py_sigmoid_focal_loss
 
-from mmsrdet.compat.roi_align import GatherRoIAlign
+from mmsrdet.optimize.roi_align import GatherRoIAlign
 
 
 def random_rois(count, seed):

@@ -4,9 +4,9 @@ from made_data import write
 from mmdet.registry import MODELS
 from mmengine import Config
 
-from mmsrdet.config_files import read_config, write_config
 from mmsrdet.engine.config import load_config, stage_configs
 from mmsrdet.errors import InputError
+from mmsrdet.runs.config_files import read_config, write_config
 
 SR = CONFIGS / "sr/sr_r18.py"
 

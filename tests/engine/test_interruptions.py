@@ -10,10 +10,10 @@ import torch
 from helpers import ROOT, assert_same_weights, tiny_config, weights
 from mmengine.logging import MessageHub
 
-from mmsrdet.config_files import write_config
 from mmsrdet.engine import hooks
 from mmsrdet.engine.config import load_config
 from mmsrdet.engine.training import train
+from mmsrdet.runs.config_files import write_config
 
 BASE, SR = "baselines/base_r18.py", "sr/sr_r18.py"
 

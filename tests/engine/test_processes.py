@@ -9,10 +9,10 @@ import torch
 from helpers import CONFIGS, python, tiny_config
 from made_data import write
 
-from mmsrdet.config_files import write_config
 from mmsrdet.engine.config import load_config
 from mmsrdet.engine.testing import score_checkpoint
-from mmsrdet.run_folder import RunFolder
+from mmsrdet.runs.config_files import write_config
+from mmsrdet.runs.folder import RunFolder
 
 WITNESS = """
 import torch

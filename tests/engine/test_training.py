@@ -8,14 +8,14 @@ from helpers import CONFIGS, assert_same_weights, parts, tiny_config, weights
 from made_data import make, write
 from mmdet.apis import DetInferencer, inference_detector, init_detector
 
-from mmsrdet.config_files import walk
 from mmsrdet.datasets.scenes import write_scenes
 from mmsrdet.engine.config import load_config
 from mmsrdet.engine.hooks import FiniteLossHook
 from mmsrdet.engine.testing import score_checkpoint
 from mmsrdet.engine.training import train
 from mmsrdet.errors import InputError
-from mmsrdet.run_folder import RunFolder
+from mmsrdet.runs.config_files import walk
+from mmsrdet.runs.folder import RunFolder
 
 BASE, SR = "baselines/base_r18.py", "sr/sr_r18.py"
 

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from mmsrdet.analysis.errors_report import kind_rows, miss_rows, parts_of
 from mmsrdet.datasets.readers.voc import VOC_CLASSES
 from mmsrdet.datasets.records import Box, Labels, Record
 from mmsrdet.evaluation.bootstrap import resampled_scores
 from mmsrdet.evaluation.boxes import Detections, Truth
 from mmsrdet.evaluation.diagnosis import FATES, KINDS, VOC_SIMILAR, fates_of, kinds_of, similarity
 from mmsrdet.evaluation.tt100k import score_tt100k
+from mmsrdet.reports.errors_report import kind_rows, miss_rows, parts_of
 
 
 def square(x, side=10):

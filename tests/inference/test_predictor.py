@@ -15,12 +15,12 @@ from mmsrdet.engine.config import load_config
 from mmsrdet.engine.training import train
 from mmsrdet.errors import InputError
 from mmsrdet.evaluation.results import read_results
+from mmsrdet.export.onnx_file import unmatched
 from mmsrdet.inference import Found, Predictor
-from mmsrdet.inference.export_onnx import unmatched
-from mmsrdet.inference.folding import fold_batch_norm
 from mmsrdet.inference.graph import resized_shape
 from mmsrdet.inference.predict_files import predict_files
 from mmsrdet.inference.sahi_model import SahiModel
+from mmsrdet.optimize.folding import fold_batch_norm
 
 
 def by_mmdet(run, image):

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from mmsrdet import cli
-from mmsrdet.analysis.tables import FORMATS
 from mmsrdet.errors import run_command
+from mmsrdet.reports.tables import FORMATS
 
 
 def main() -> None:
@@ -18,8 +18,8 @@ def main() -> None:
     cli.add_config_options(parser)
     args = parser.parse_args()
 
-    from mmsrdet.analysis.ablation import config_files, train_ablation
-    from mmsrdet.analysis.benchmark import benchmark_rows
+    from mmsrdet.reports.comparison import benchmark_rows
+    from mmsrdet.workflows.ablation import config_files, train_ablation
 
     files, seeds = config_files(args.configs), list(dict.fromkeys(args.seeds))
     name = Path(args.baseline).name.removesuffix(".py") if args.baseline else next(iter(files))

@@ -1,9 +1,9 @@
 """Compare finished runs. Runs named alike but for an ending such as _seed1 share a row."""
 
 from mmsrdet import cli
-from mmsrdet.analysis.layouts import LAYOUTS
-from mmsrdet.analysis.tables import FORMATS
 from mmsrdet.errors import run_command
+from mmsrdet.reports.layouts import LAYOUTS
+from mmsrdet.reports.tables import FORMATS
 
 
 def main() -> None:
@@ -22,16 +22,16 @@ def main() -> None:
     )
     args = parser.parse_args()
 
-    from mmsrdet.analysis.benchmark import arms_of, benchmark_rows, with_references
-    from mmsrdet.run_folder import RunFolder
+    from mmsrdet.reports.comparison import arms_of, benchmark_rows, with_references
+    from mmsrdet.runs.folder import RunFolder
 
     baseline, teacher = (path and RunFolder.open(path) for path in (args.baseline, args.teacher))
     runs, cells = with_references([RunFolder.open(path) for path in args.runs], baseline, teacher), None
     options = dict(columns=args.columns, per_class=args.per_class, layout=args.layout, with_published=args.published)
     if args.speed or args.plot:
-        from mmsrdet.analysis.figures import save
-        from mmsrdet.analysis.speed import measure_runs
-        from mmsrdet.analysis.trade_off import trade_off_figure
+        from mmsrdet.benchmarks.speed import measure_runs
+        from mmsrdet.reports.figures import save
+        from mmsrdet.reports.trade_off import trade_off_figure
 
         benchmark_rows(runs, **options)  # for its errors, before the long work
         costs = measure_runs(arms_of(runs))

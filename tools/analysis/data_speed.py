@@ -10,8 +10,8 @@ def main() -> None:
     parser.add_argument("images", type=cli.positive, nargs="+", help="the sizes of data set to try")
     args = parser.parse_args()
 
-    from mmsrdet.analysis.data_speed import reading_rows, scoring_rows
-    from mmsrdet.analysis.tables import FORMATS
+    from mmsrdet.benchmarks.data_speed import reading_rows, scoring_rows
+    from mmsrdet.reports.tables import FORMATS
 
     for rows in map(scoring_rows, args.images) if args.what == "scoring" else [reading_rows(args.images)]:
         print(FORMATS["markdown"](rows))

@@ -16,9 +16,9 @@ def main() -> None:
     args = parser.parse_args()
     cli.refuse_to_overwrite(args.json, args.data)
 
-    from mmsrdet.analysis.dataset_report import describe, draw_sizes, summarise
     from mmsrdet.datasets.splits import source_for
     from mmsrdet.files import write_json
+    from mmsrdet.reports.dataset_report import describe, draw_sizes, summarise
 
     train, val = (source_for(args.data, role, args.images) for role in ("train", "val"))
     labels = replace(train, split=args.split or train.split).read()

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from mmsrdet import cli
-from mmsrdet.analysis.tables import FORMATS
 from mmsrdet.errors import run_command
+from mmsrdet.reports.tables import FORMATS
 
 
 def main() -> None:
@@ -25,9 +25,9 @@ def main() -> None:
     parser.add_argument("--format", choices=list(FORMATS), default="markdown")
     args = parser.parse_args()
 
-    from mmsrdet.analysis.errors_report import diagnose, kind_rows, miss_figure, miss_rows, trend_figure
-    from mmsrdet.analysis.figures import save
-    from mmsrdet.run_folder import RunFolder
+    from mmsrdet.reports.errors_report import diagnose, kind_rows, miss_figure, miss_rows, trend_figure
+    from mmsrdet.reports.figures import save
+    from mmsrdet.runs.folder import RunFolder
 
     runs, groups = [RunFolder.open(path) for path in args.runs], {name: rest or [name] for name, *rest in args.group}
     diagnosis = diagnose(runs, groups=groups, score_thr=args.score_thr)

@@ -16,12 +16,12 @@ def main() -> None:
     )
     args = parser.parse_args()
 
-    from mmsrdet.run_folder import RunFolder
+    from mmsrdet.runs.folder import RunFolder
 
     run = RunFolder.open(args.run)
 
-    from mmsrdet.analysis.feature_pictures import feature_figure, mask_figure
-    from mmsrdet.analysis.figures import save
+    from mmsrdet.reports.feature_pictures import feature_figure, mask_figure
+    from mmsrdet.reports.figures import save
 
     print(save(mask_figure(run, args.psi), args.out / "imitation_mask.png"))
     if "roi_head" in run.config().model:

@@ -10,9 +10,9 @@ def main() -> None:
     parser.add_argument("--images", type=cli.positive, default=400, help="from each split (default: %(default)s)")
     args = parser.parse_args()
 
-    from mmsrdet.analysis.probe import feature_rows, proposal_rows
-    from mmsrdet.analysis.tables import FORMATS
-    from mmsrdet.run_folder import RunFolder
+    from mmsrdet.benchmarks.probe import feature_rows, proposal_rows
+    from mmsrdet.reports.tables import FORMATS
+    from mmsrdet.runs.folder import RunFolder
 
     runs = [RunFolder.open(path) for path in args.runs]
     print(FORMATS["markdown"](proposal_rows(runs, args.images)))

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from mmsrdet import cli
-from mmsrdet.analysis.tables import FORMATS
 from mmsrdet.errors import run_command
+from mmsrdet.reports.tables import FORMATS
 
 
 def main() -> None:
@@ -25,10 +25,10 @@ def main() -> None:
     if not args.models and not args.field:
         parser.error("give a config, a run or --field R D")
 
-    from mmsrdet.analysis.figures import save
-    from mmsrdet.analysis.receptive_field import Field, field_figure, field_rows, fields_of
-    from mmsrdet.config_files import read_config
-    from mmsrdet.run_folder import RunFolder
+    from mmsrdet.reports.figures import save
+    from mmsrdet.reports.receptive_field import Field, field_figure, field_rows, fields_of
+    from mmsrdet.runs.config_files import read_config
+    from mmsrdet.runs.folder import RunFolder
 
     fields = {f"given, {size} at {stride}": Field(size, stride) for size, stride in args.field}
     alike = len({path.stem for path in args.models}) < len(args.models)

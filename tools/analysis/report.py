@@ -13,11 +13,11 @@ def main() -> None:
     parser.add_argument("--no-speed", action="store_true", help="leave out the timing, as on a busy machine")
     args = parser.parse_args()
 
-    from mmsrdet.run_folder import RunFolder
+    from mmsrdet.runs.folder import RunFolder
 
     runs = [RunFolder.open(path) for path in args.runs]
 
-    from mmsrdet.analysis.report import write_report
+    from mmsrdet.reports.report import write_report
 
     for problem in write_report(runs, args.out, timed=not args.no_speed):
         print(problem, file=sys.stderr)

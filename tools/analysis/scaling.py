@@ -1,8 +1,8 @@
 """Time and peak memory of training and validation, at ten times the usual boxes, image area and data set size."""
 
 from mmsrdet import cli
-from mmsrdet.analysis.tables import FORMATS
 from mmsrdet.errors import run_command
+from mmsrdet.reports.tables import FORMATS
 
 
 def main() -> None:
@@ -11,7 +11,7 @@ def main() -> None:
     cli.add_config_options(parser)
     args = parser.parse_args()
 
-    from mmsrdet.analysis.scaling import scaling_rows
+    from mmsrdet.benchmarks.scaling import scaling_rows
 
     print(FORMATS["markdown"](scaling_rows(args.config, cli.config_options(args.cfg_options))), end="")
 

@@ -12,8 +12,8 @@ def main() -> None:
     parser.add_argument("--score-thr", type=cli.fraction, default=0.3, help="default: %(default)s")
     args = parser.parse_args()
 
-    from mmsrdet.analysis.side_by_side import draw_side_by_side
-    from mmsrdet.run_folder import RunFolder
+    from mmsrdet.reports.side_by_side import draw_side_by_side
+    from mmsrdet.runs.folder import RunFolder
 
     runs = [RunFolder.open(path) for path in args.runs]
     print(*draw_side_by_side(runs, args.out, count=args.count, score_thr=args.score_thr), sep="\n")

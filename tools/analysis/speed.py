@@ -5,8 +5,8 @@ package on the stock model.
 """
 
 from mmsrdet import cli
-from mmsrdet.analysis.tables import FORMATS
 from mmsrdet.errors import run_command
+from mmsrdet.reports.tables import FORMATS
 
 
 def main() -> None:
@@ -33,9 +33,9 @@ def main() -> None:
     if args.command and args.tile and {"stock", "sahi"} & set(args.runtimes):
         parser.error("--command has no stock or sahi form with --tile")
 
-    from mmsrdet.analysis.benchmark import names_of
-    from mmsrdet.analysis.speed import Arm, measure, speed_rows
-    from mmsrdet.run_folder import RunFolder
+    from mmsrdet.benchmarks.speed import Arm, measure, speed_rows
+    from mmsrdet.reports.comparison import names_of
+    from mmsrdet.runs.folder import RunFolder
 
     runs = names_of([RunFolder.open(path) for path in args.runs])
     arms = [Arm(name, run, runtime, args.tile) for name, run in runs.items() for runtime in args.runtimes]

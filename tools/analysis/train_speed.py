@@ -19,8 +19,8 @@ def main() -> None:
     cli.add_config_options(parser)
     args = parser.parse_args()
 
-    from mmsrdet.analysis.tables import FORMATS
-    from mmsrdet.analysis.train_speed import Arm, train_speed_rows
+    from mmsrdet.benchmarks.train_speed import Arm, train_speed_rows
+    from mmsrdet.reports.tables import FORMATS
 
     arms = []
     for config, *own in map(shlex.split, args.arms):

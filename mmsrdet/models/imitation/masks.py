@@ -9,7 +9,7 @@ import torch
 from mmdet.structures.bbox import bbox_overlaps
 from torch import Tensor
 
-from ..task_modules.assigners import pieces
+from ..assigners import pieces
 
 
 def fine_grained_mask(anchors: Sequence[Tensor], boxes: Tensor, psi: float, *, per_level: bool) -> list[Tensor]:

@@ -10,11 +10,11 @@ from mmdet.structures import SampleList
 from mmengine.model import revert_sync_batchnorm
 from torch import Tensor, nn
 
-from ...compat.checkpoints import classes_of, read_checkpoint, weights_of
-from ...compat.weights import load_weights
-from ...config_files import read_config
 from ...errors import InputError
-from ...run_folder import RunFolder
+from ...runs.checkpoints import classes_of, read_checkpoint, weights_of
+from ...runs.config_files import read_config
+from ...runs.folder import RunFolder
+from ...runs.weights import load_weights
 from ..frozen_cache import stack_padded
 from .levels import Level, measure_levels
 

@@ -1,0 +1,1 @@
+"""Timing, scaling, probes and peers."""

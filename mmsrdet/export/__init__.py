@@ -1,0 +1,1 @@
+"""Writing a run for other runtimes: ONNX, int8 and plain MMDetection."""

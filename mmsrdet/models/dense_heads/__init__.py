@@ -1,1 +1,0 @@
-"""One-stage heads."""

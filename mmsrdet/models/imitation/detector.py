@@ -1,0 +1,133 @@
+"""A student detector and the frozen teacher that it learns from."""
+
+import copy
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from typing import Any, Self
+
+from mmdet.models.detectors import BaseDetector
+from mmdet.registry import MODELS
+from mmdet.structures import SampleList
+from torch import Tensor, nn
+
+from ...errors import InputError
+from ...runs.weights import with_prefix
+from ..frozen_cache import Frozen, FrozenCache
+from ..training_model import TrainingModel, deployed_config, deployed_state, start_from
+from .adapter import Adapter
+from .lesson import DistillationLoss, Lesson
+from .levels import measure_levels, pair_levels
+from .teacher import Teacher
+
+
+@MODELS.register_module()
+class ImitationDetector(TrainingModel, BaseDetector):
+    """Trains `student` on its own losses and on `losses`. Only the student is deployed.
+
+    Args:
+        teacher: `dict(run=...)`, or `dict(config=..., checkpoint=...)`. With `scale=2` it sees the image at
+            twice the size, and its stride-8 level pairs with the student's stride-4 one.
+        strides: the levels to pair; by default every stride that both detectors have.
+        adapter: `kernel_size` and `relu` of the layer that each paired level gets.
+        cache_mb: memory for the teacher's maps, on the CPU only.
+    """
+
+    def __init__(
+        self,
+        *,
+        student: dict,
+        teacher: dict,
+        losses: Sequence[dict],
+        strides: Sequence[float] | None = None,
+        adapter: dict | None = None,
+        cache_mb: float = 2048,
+    ) -> None:
+        super().__init__(data_preprocessor=student.get("data_preprocessor"))
+        self.student = MODELS.build(copy.deepcopy(student))
+        self.teacher = Teacher(**teacher)
+        self.pairs = pair_levels(measure_levels(self.student), self.teacher.levels(), strides)
+        self.adapters: Any = nn.ModuleList(
+            Adapter(pair.student_channels, pair.teacher_channels, **(adapter or {})) for pair in self.pairs
+        )
+        built = [MODELS.build(loss) for loss in losses]
+        if not built or not all(isinstance(loss, DistillationLoss) for loss in built):
+            raise InputError("model.losses must list one or more distillation losses, such as FeatureImitationLoss")
+        self.losses = nn.ModuleList(built)
+        self.reads_heads = any(loss.reads_heads for loss in built)
+        if self.reads_heads and self.teacher.scale != 1:
+            raise InputError("distilling scores needs a teacher that sees the student's image; remove teacher.scale")
+        self.adapters.requires_grad_(not all(loss.reads_heads for loss in built))
+        # A plain list, so that the student's modules are not registered twice.
+        self.watched = [self.student.neck if self.student.with_neck else self.student.backbone]
+        self.watched += [
+            part for loss in built for part in loss.prepare(self.student, self.teacher.detector, self.pairs)
+        ]
+        if not self.reads_heads:
+            self.teacher.skip_all_but([pair.teacher for pair in self.pairs])
+        self.cache = FrozenCache(cache_mb, self.data_preprocessor.pad_size_divisor)
+
+    def _apply(self, fn: Callable, recurse: bool = True) -> Self:
+        """Moves and casts reach the teacher too."""
+        self.teacher.detector._apply(fn)
+        return super()._apply(fn, recurse)
+
+    def check_classes(self, classes: Sequence[str]) -> None:
+        known = self.teacher.classes
+        if self.reads_heads and known is not None and tuple(known) != tuple(classes):
+            raise InputError(
+                f"{self.teacher.source}: the teacher's classes are {tuple(known)} and the student's are "
+                f"{tuple(classes)}; distilling scores needs the same ones in the same order"
+            )
+
+    def _look(self, images: Tensor, samples: SampleList) -> Frozen:
+        maps = self.teacher.look(images, samples, self.data_preprocessor)
+        read = range(len(maps)) if self.reads_heads else [pair.teacher for pair in self.pairs]
+        return Frozen([[one if level in read else one.new_zeros(len(one), 0, 0, 0) for level, one in enumerate(maps)]])
+
+    def loss(self, batch_inputs: Tensor, batch_data_samples: SampleList) -> dict[str, Any]:
+        calls: dict[nn.Module, tuple[tuple, Any]] = {}
+
+        def watch(module: nn.Module, inputs: tuple, output: Any) -> None:
+            calls.setdefault(module, (inputs, output))
+
+        with ExitStack() as hooks:
+            for module in self.watched:
+                hooks.enter_context(module.register_forward_hook(watch))
+            losses = dict(self.student.loss(batch_inputs, batch_data_samples))
+        (teacher_maps,) = self.cache(self._look, batch_inputs, batch_data_samples).maps
+        lesson = Lesson(
+            student=self.student,
+            teacher=self.teacher.detector,
+            pairs=self.pairs,
+            adapters=self.adapters,
+            samples=batch_data_samples,
+            all_student_maps=calls[self.watched[0]][1],
+            all_teacher_maps=teacher_maps,
+            calls=calls,
+        )
+        for number, loss in enumerate(self.losses, 1):
+            losses |= {f"{name}_{number}" if name in losses else name: value for name, value in loss(lesson).items()}
+        return losses
+
+    def predict(self, batch_inputs: Tensor, batch_data_samples: SampleList, rescale: bool = True) -> SampleList:
+        return self.student.predict(batch_inputs, batch_data_samples, rescale=rescale)
+
+    def _forward(self, batch_inputs: Tensor, batch_data_samples: SampleList | None = None) -> Any:
+        return self.student._forward(batch_inputs, batch_data_samples)
+
+    def extract_feat(self, batch_inputs: Tensor) -> Any:
+        return self.student.extract_feat(batch_inputs)
+
+    @classmethod
+    def deployed_config(cls, cfg: dict) -> dict:
+        return deployed_config(cfg["student"])
+
+    def trained_detector(self) -> Any:
+        return self.student
+
+    @classmethod
+    def deployed_state(cls, cfg: dict, state: dict[str, Tensor]) -> dict[str, Tensor]:
+        return deployed_state(cfg["student"], with_prefix(state, "student.") or state)
+
+    def start_from(self, state: dict[str, Tensor], source: str) -> None:
+        start_from(self.student, state, source)

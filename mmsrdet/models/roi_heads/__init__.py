@@ -1,1 +1,0 @@
-"""The super-resolving RoI head and its parts."""

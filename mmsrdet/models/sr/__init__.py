@@ -1,0 +1,1 @@
+"""Feature super-resolution (Noh et al., ICCV 2019)."""

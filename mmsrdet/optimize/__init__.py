@@ -1,0 +1,1 @@
+"""Rewrites that make a model quicker and keep its results."""

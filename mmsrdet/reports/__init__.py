@@ -1,0 +1,1 @@
+"""Tables, figures, error diagnosis and the report page."""

@@ -1,0 +1,1 @@
+"""What is stored: run folders, config files, checkpoints, weights and the lock."""

@@ -1,0 +1,112 @@
+"""The files of a run folder. A stage's subfolder has the same ones."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from mmengine import Config
+
+from ..datasets.records import Labels
+from ..datasets.source import Source, labels_of
+from ..errors import InputError, raise_all
+from ..files import PathLike, read_json
+from .config_files import of_type, pipeline_of, read_config
+
+RUN_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @classmethod
+    def open(cls, path: PathLike) -> "RunFolder":
+        """A finished run."""
+        run = cls(Path(path).expanduser())
+        if not run.path.is_dir():
+            raise InputError(f"{path}: no such run folder")
+        if missing := [file.name for file in (run.config_file, run.weights, run.metrics_file) if not file.is_file()]:
+            raise InputError(f"{path}: not a finished run; it lacks {', '.join(missing)}")
+        return run
+
+    @property
+    def recipe(self) -> Path:
+        """The config that was trained, with its stages and training-only parts."""
+        return self.path / "recipe.py"
+
+    @property
+    def config_file(self) -> Path:
+        return self.path / "config.py"
+
+    @property
+    def weights(self) -> Path:
+        return self.path / "final.pth"
+
+    @property
+    def metrics_file(self) -> Path:
+        """Written last, so it marks the run as finished."""
+        return self.path / "metrics.json"
+
+    @property
+    def results(self) -> Path:
+        return self.path / "results.json"
+
+    @property
+    def truth(self) -> Path:
+        return self.path / "truth.json"
+
+    @property
+    def finished(self) -> bool:
+        return self.metrics_file.is_file()
+
+    def config(self) -> Config:
+        cfg = read_config(self.config_file)
+        if cfg.get("run_format", RUN_FORMAT) > RUN_FORMAT:
+            raise InputError(f"{self.path}: written by a newer mmsrdet; upgrade to read it")
+        return cfg
+
+    def metrics(self) -> dict[str, float | None]:
+        return read_json(self.metrics_file)
+
+    def test_pipeline(self) -> list[dict]:
+        cfg = self.config()
+        if not (loader := cfg.get("test_dataloader") or cfg.get("val_dataloader")):
+            raise InputError(f"{self.config_file}: has no test_dataloader to take the preprocessing from")
+        return pipeline_of(loader)
+
+    def tile(self) -> int | None:
+        """The side of the tiles that it was validated in."""
+        loop = self.config().get("val_cfg") or {}
+        return None if loop.get("sahi") else loop.get("tile")
+
+    def classes(self) -> dict[str, int]:
+        """Each name, in the model's order, with its id in the run's data, or else its place from 1."""
+        if self.truth.is_file():
+            return read_json(self.truth)["classes"]
+        from .checkpoints import classes_of, read_checkpoint
+
+        if not (names := classes_of(read_checkpoint(self.weights))):
+            raise InputError(f"{self.weights}: names no classes")
+        return {name: number for number, name in enumerate(names, 1)}
+
+    def labels(self, split: str) -> Labels:
+        """The "train" or "val" data, read from where it was when the run was trained."""
+        loader = self.config().get(f"{split}_dataloader")
+        stock = [dict(one, images=(one.get("data_prefix") or {}).get("img")) for one in of_type(loader, "CocoDataset")]
+        if not (datasets := of_type(loader, "DetectionDataset") + stock):
+            raise InputError(f"{self.config_file}: its {split}_dataloader has no DetectionDataset or CocoDataset")
+        labels = labels_of(Source.from_config(datasets[0])).with_classes(list(self.classes()))
+        raise_all(f"The data of {self.path} cannot be used", labels.errors)
+        return labels
+
+    def scored_labels(self, truth: Labels) -> Labels:
+        """The validation data, with paths and sizes, of just the images in a saved `truth`."""
+        labels = self.labels("val")
+        by_id = {record.id: record for record in labels.records}
+        if gone := [record.id for record in truth.records if record.id not in by_id]:
+            raise InputError(f"{labels.source}: no longer has image {gone[0]!r}, on which {self.path} was scored")
+        return replace(labels, records=[by_id[record.id] for record in truth.records])
+
+
+def weights_file(source: PathLike) -> str:
+    """The checkpoint that `source` names: itself, or a run folder's."""
+    return str(RunFolder.open(source).weights if Path(source).expanduser().is_dir() else source)

@@ -1,0 +1,1 @@
+"""What strings the rest together: new configs, ablations and the demo."""

@@ -1,0 +1,185 @@
+import copy
+
+import pytest
+import torch
+from helpers import CONFIGS, MIXED_BOXES, batch, model_of, parts, reached, tiny_config
+from mmdet.registry import MODELS
+from mmengine import Config, ConfigDict
+
+from mmsrdet.engine.config import load_config
+from mmsrdet.errors import InputError
+from mmsrdet.runs.checkpoints import write_checkpoint
+from mmsrdet.runs.config_files import write_config
+
+FINE = dict(type="FeatureImitationLoss")
+MAP_LOSSES = [FINE, dict(type="PKDLoss"), dict(type="CWDLoss"), dict(type="MGDLoss")]
+LOGITS = dict(type="LogitDistillationLoss")
+
+
+def one_stage(kind):
+    fpn = detector("fpn")
+    shape = dict(num_classes=3, in_channels=32, feat_channels=32, stacked_convs=1)
+    strides = [8, 16, 32, 64, 128]
+    anchors = dict(type="AnchorGenerator", scales=[2], ratios=[1.0], strides=strides)
+    focal = dict(type="FocalLoss", use_sigmoid=True)
+    heads = dict(
+        retina=dict(type="RetinaHead", anchor_generator=anchors, loss_cls=focal, **shape),
+        fcos=dict(type="FCOSHead", strides=strides, **shape),
+    )
+    assigner = dict(type="MaxIoUAssigner", pos_iou_thr=0.5, neg_iou_thr=0.4)
+    return dict(
+        type="SingleStageDetector",
+        data_preprocessor=fpn["data_preprocessor"],
+        backbone=fpn["backbone"],
+        neck=dict(fpn["neck"], start_level=1, add_extra_convs="on_output"),
+        bbox_head=heads[kind],
+        train_cfg=dict(assigner=assigner, allowed_border=-1, pos_weight=-1),
+    )
+
+
+def detector(kind):
+    if kind in ("retina", "fcos"):
+        return one_stage(kind)
+    if kind == "light":
+        return load_config(CONFIGS / "imitation/light.py").model.to_dict()
+    return tiny_config(
+        dict(base="baselines/base_r18.py", fpn="baselines/fpn_r18.py", sr="sr/sr_r18.py")[kind]
+    ).model.to_dict()
+
+
+@pytest.fixture
+def wrap(tmp_path):
+    def wrap(student, teacher, losses=(FINE,), **options):
+        teacher = detector(teacher) if isinstance(teacher, str) else teacher
+        write_config(tmp_path / "teacher.py", dict(model=teacher), heading="")
+        state = model_of(Config(dict(model=teacher))).state_dict()
+        write_checkpoint(tmp_path / "teacher.pth", dict(meta=dict(dataset_meta=dict(classes=["a"])), state_dict=state))
+        source = dict(config=str(tmp_path / "teacher.py"), checkpoint=str(tmp_path / "teacher.pth"))
+        cfg = dict(type="ImitationDetector", student=detector(student), teacher=source, losses=list(losses))
+        return model_of(Config(dict(model=cfg | options)))
+
+    return wrap
+
+
+@pytest.mark.parametrize(
+    ("student", "teacher", "strides"),
+    [
+        ("light", "base", [16]),
+        ("light", "fpn", [16]),
+        ("sr", "light", [16]),
+        ("fpn", "retina", [8, 16, 32, 64]),
+        ("retina", "fpn", [8, 16, 32, 64]),
+        ("fcos", "retina", [8, 16, 32, 64, 128]),
+    ],
+)
+def test_levels_pair_by_stride_and_every_loss_reaches_the_student(wrap, student, teacher, strides):
+    model = wrap(student, teacher, MAP_LOSSES)
+    assert [pair.stride for pair in model.pairs] == strides
+    losses = model.loss(*batch(MIXED_BOXES, []))
+    assert 0 < losses["mask_coverage"] < 0.5
+    for name in ("loss_imitation", "loss_pkd", "loss_cwd", "loss_mgd"):
+        names = reached(model, losses[name])
+        assert parts(names) >= {"student", "adapters"} and not any("head" in name for name in names)
+    with torch.autocast("cpu"):
+        assert model.loss(*batch(MIXED_BOXES, []))["loss_imitation"].dtype == torch.float32
+
+
+@pytest.mark.parametrize("kind", ["light", "base", "fpn", "retina", "fcos"])
+def test_logit_distillation_is_zero_only_when_the_student_equals_the_teacher(wrap, kind):
+    model = wrap(kind, kind, [LOGITS]).eval()
+    model.student.load_state_dict(model.teacher.detector.state_dict())
+    assert model.loss(*batch(MIXED_BOXES, []))["loss_logits"].item() == pytest.approx(0, abs=1e-3)
+    with torch.no_grad():
+        for weight in model.watched[1].parameters():
+            weight += 0.1 * torch.randn_like(weight)
+    loss = model.loss(*batch(MIXED_BOXES, []))["loss_logits"]
+    assert loss > 0.005 and parts(reached(model, loss)) == {"student"}
+
+
+def test_the_teacher_never_changes_and_is_in_no_checkpoint(wrap):
+    model = wrap("light", "base")
+    teacher = model.teacher.detector
+    before = copy.deepcopy(teacher.state_dict())
+    torch.testing.assert_close(before, model_of(Config(dict(model=detector("base")))).state_dict(), atol=0, rtol=0)
+    model.parse_losses(model.train().loss(*batch(MIXED_BOXES)))[0].backward()
+    torch.optim.SGD(model.parameters(), lr=1, weight_decay=0.1).step()
+    torch.testing.assert_close(teacher.state_dict(), before, atol=0, rtol=0)
+    assert not any(module.training for module in teacher.modules())
+    assert parts(model.state_dict()) == {"student", "adapters", "losses"}
+    assert (
+        model.deployed_state(dict(student=detector("light")), model.state_dict()).keys()
+        == model.student.state_dict().keys()
+    )
+    assert model.double().teacher.detector.backbone.conv1.weight.dtype == torch.float64
+
+
+def test_the_teacher_gets_its_own_normalisation_and_padding(wrap):
+    caffe = dict(type="DetDataPreprocessor", mean=[103, 116, 123], std=[1, 1, 1], pad_size_divisor=64, pad_value=9)
+    model = wrap("light", detector("base") | dict(data_preprocessor=caffe))
+    raw = dict(inputs=[torch.randint(256, (3, 70, 90), dtype=torch.uint8)], data_samples=batch([], size=(70, 90))[1])
+    expected = MODELS.build(caffe)(raw)["inputs"]
+    seen = []
+    model.teacher.detector.backbone.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+    model(**model.data_preprocessor(raw, True), mode="loss")
+    torch.testing.assert_close(seen, [expected], atol=1e-3, rtol=0)
+
+
+def test_only_the_convolutions_that_a_loss_reads_are_run(wrap):
+    model, images = wrap("light", "fpn"), batch([])[0]
+    teacher, whole = model.teacher.detector, model_of(Config(dict(model=detector("fpn")))).eval()
+    ran = set()
+    for name, module in teacher.named_modules():
+        if isinstance(module, torch.nn.Conv2d):
+            module.register_forward_hook(lambda *_, name=name: ran.add(name))
+    model.loss(*batch(MIXED_BOXES))
+    neck = {"neck.lateral_convs.2.conv", "neck.lateral_convs.3.conv", "neck.fpn_convs.2.conv"}
+    assert {name for name in ran if not name.startswith("backbone")} == neck
+    torch.testing.assert_close(teacher.extract_feat(images)[2], whole.extract_feat(images)[2])
+
+
+def test_faults_stop_the_build_and_name_the_cause(wrap, tmp_path):
+    coarse = detector("fpn")
+    coarse["neck"].update(start_level=3, num_outs=1)
+    with pytest.raises(InputError, match="student's strides are 16 and the teacher's are 32"):
+        wrap("light", coarse)
+    with pytest.raises(InputError, match="`strides` asks for 8"):
+        wrap("light", "fpn", strides=[8])
+    with pytest.raises(InputError, match=r"student gives a confidence.*teacher gives a softmax"):
+        wrap("light", "base", [LOGITS])
+    with pytest.raises(InputError, match=r"teacher's classes are \('a',\)"):
+        wrap("base", "base", [LOGITS]).check_classes(["b"])
+    wrap("base", "base").check_classes(["b"])  # features can be imitated across classes
+
+    write_config(tmp_path / "other.py", dict(model=detector("fpn")), heading="")
+    for teacher, message in [
+        (dict(run=str(tmp_path / "nowhere")), "nowhere: no such run folder"),
+        (dict(config=str(tmp_path / "teacher.py"), checkpoint="gone.pth"), r"gone\.pth: no such checkpoint"),
+        (
+            dict(config=str(tmp_path / "other.py"), checkpoint=str(tmp_path / "teacher.pth")),
+            r"teacher\.pth does not fit",
+        ),
+        (dict(config=str(tmp_path / "teacher.py")), "both `config` and `checkpoint`"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            model_of(
+                Config(
+                    dict(
+                        model=dict(type="ImitationDetector", student=detector("light"), teacher=teacher, losses=[FINE])
+                    )
+                )
+            )
+
+
+def test_a_teacher_at_twice_the_size_pairs_with_the_finer_level(base_run):
+    def taught(losses):
+        teacher = dict(run=str(base_run.path), scale=2)
+        return MODELS.build(
+            ConfigDict(type="ImitationDetector", student=detector("fpn"), teacher=teacher, losses=losses)
+        )
+
+    model, (images, samples) = taught([FINE]), batch(MIXED_BOXES)
+    assert [(pair.student, pair.teacher, pair.stride) for pair in model.pairs] == [(1, 0, 8)]
+    (seen,) = model.teacher.look(images, samples, model.data_preprocessor)
+    enlarged = torch.nn.functional.interpolate(images, (192, 256), mode="bilinear")
+    torch.testing.assert_close(seen, model.teacher.detector.extract_feat(enlarged)[0], atol=1e-4, rtol=1e-4)
+    assert "neck" in {name.split(".")[1] for name in reached(model, model.loss(images, samples)["loss_imitation"])}
