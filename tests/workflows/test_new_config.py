@@ -12,7 +12,8 @@ from mmsrdet.datasets.splits import choose_sources
 from mmsrdet.engine.config import load_config
 from mmsrdet.engine.data_checks import check_data
 from mmsrdet.engine.training import train
-from mmsrdet.workflows.new_config import RECIPES, new_config
+from mmsrdet.workflows.new_config import new_config
+from mmsrdet.workflows.recipes import RECIPES
 
 
 def config_for(data, recipe, folder, options=None, **more):
