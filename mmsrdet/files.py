@@ -28,8 +28,12 @@ def replacing(path: PathLike) -> Iterator[Path]:
 
 
 def write_text(path: PathLike, text: str) -> None:
+    r"""As UTF-8. A file name's stray byte, which Python holds as a surrogate, becomes an escape such as `\udce9`.
+
+    JSON and Python read that escape back as the same name.
+    """
     with replacing(path) as partial:
-        partial.write_text(text, encoding="utf-8")
+        partial.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
 def write_json(path: PathLike, value: Any, *, indent: int | None = None) -> None:

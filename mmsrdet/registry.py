@@ -5,6 +5,7 @@ from mmengine.registry import Registry
 
 for _registry, _location in [
     (registry.MODELS, "mmsrdet.models"),
+    (registry.MODELS, "mmsrdet.engine.stored_detector"),
     (registry.TASK_UTILS, "mmsrdet.models"),
     (registry.DATASETS, "mmsrdet.datasets.dataset"),
     (registry.TRANSFORMS, "mmsrdet.datasets.transforms"),

@@ -1,37 +1,10 @@
 """Putting weights into models strictly, where mmengine would only warn."""
 
-from collections.abc import Mapping, Sequence
-
 from mmengine.model import BaseModule
-from torch import Tensor, nn
+from torch import nn
 
-from ..errors import InputError
-from ..files import PathLike
+from ..state_dicts import load_weights, with_prefix
 from .checkpoints import read_checkpoint, weights_of
-
-
-def _some(keys: Sequence[str]) -> str:
-    return ", ".join(keys[:3]) + (f" and {len(keys) - 3} more" if len(keys) > 3 else "")
-
-
-def load_weights(
-    module: nn.Module, state: Mapping[str, Tensor], source: PathLike, *, spare: tuple[str, ...] = ()
-) -> None:
-    """Fill every weight of `module`. Only keys that start with one of `spare` may be left over."""
-    heading = f"{source} does not fit this {type(module).__name__}"
-    try:
-        missing, unexpected = module.load_state_dict(state, strict=False)
-    except RuntimeError as error:
-        mismatches = str(error).split("\n\t")[1:]
-        raise InputError(f"{heading}: {mismatches[0]} ({len(mismatches)} such weights)") from None
-    unexpected = [key for key in unexpected if not key.startswith(spare)]
-    faults = [f"it {verb} {_some(keys)}" for verb, keys in [("lacks", missing), ("also has", unexpected)] if keys]
-    if faults:
-        raise InputError(f"{heading}: {'; '.join(faults)}")
-
-
-def with_prefix(state: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
-    return {key.removeprefix(prefix): value for key, value in state.items() if key.startswith(prefix)}
 
 
 def initialise(model: nn.Module, *, pretrained: bool = True) -> None:
