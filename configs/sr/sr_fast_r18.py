@@ -1,4 +1,4 @@
-# Our best accuracy for each millisecond, on ResNet-18.
+# sr-fast on ResNet-18.
 _base_ = [
     "../_base_/models/sr_fast_rcnn_r18.py",
     "../_base_/datasets/folder.py",

@@ -1,4 +1,6 @@
 # A stride-16 Faster R-CNN that a CPU can train: three stages of ResNet-18 and a two-layer predictor.
+_base_ = "../parts/resnet18.py"
+
 model = dict(
     type="FasterRCNN",
     data_preprocessor=dict(
@@ -8,17 +10,7 @@ model = dict(
         bgr_to_rgb=True,
         pad_size_divisor=32,
     ),
-    backbone=dict(
-        type="ResNet",
-        depth=18,
-        num_stages=3,
-        strides=(1, 2, 2),
-        dilations=(1, 1, 1),
-        out_indices=(2,),
-        frozen_stages=1,
-        norm_eval=True,
-        init_cfg=dict(type="Pretrained", checkpoint="hf://timm/resnet18.tv_in1k"),
-    ),
+    backbone=_base_.pop("resnet18"),
     rpn_head=dict(
         type="RPNHead",
         in_channels=256,

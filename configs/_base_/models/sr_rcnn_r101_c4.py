@@ -1,5 +1,4 @@
 # The same with ResNet-101.
-_base_ = "sr_rcnn_r50_c4.py"
+_base_ = ["sr_rcnn_r50_c4.py", "../parts/resnet101.py"]
 
-weights = dict(checkpoint="hf://timm/resnet101.tv_in1k")
-model = dict(backbone=dict(depth=101, init_cfg=weights), roi_head=dict(shared_head=dict(depth=101, init_cfg=weights)))
+model = _base_.pop("resnet101")

@@ -1,13 +1,17 @@
 # Adds feature super-resolution to a Faster R-CNN on a ResNet, with or without an FPN. List it after that detector's
 # config in _base_. If the detector is trained already, name it: stages.base.reuse=CHECKPOINT.
+#
+# sr_stages.py says what each stage trains, and for how long. Here the detector's own config is the base stage as it
+# stands, so the later stages bring the SR parts and an optimiser with them.
+_base_ = "sr_stages.py"
 
 
-def stage(trainable, epochs, lr):
+def with_sr_parts(stage, lr):
     return dict(
         model=dict(
             type="SRFasterRCNN",
             sub_layer="relu",  # conv1
-            trainable=trainable,
+            trainable=stage.model.trainable,
             target_neck=dict(type="SRTargetNeck", form="maxpool"),
             roi_head=dict(
                 type="SRRoIHead",
@@ -19,7 +23,9 @@ def stage(trainable, epochs, lr):
                 loss_adversarial=dict(type="SRAdversarialLoss", threshold=32**2),
             ),
         ),
-        train_cfg=dict(_delete_=True, type="EpochBasedTrainLoop", max_epochs=epochs, val_interval=1000),
+        train_cfg=dict(
+            _delete_=True, type="EpochBasedTrainLoop", max_epochs=stage.train_cfg.max_epochs, val_interval=1000
+        ),
         optim_wrapper=dict(
             _delete_=True,
             type="OptimWrapper",
@@ -27,13 +33,14 @@ def stage(trainable, epochs, lr):
             paramwise_cfg=dict(custom_keys={"roi_head.generator": dict(lr_mult=5)}),
         ),
         param_scheduler=[dict(type="CosineAnnealingLR", eta_min_ratio=0.01, convert_to_iter_based=True)],
-        find_unused_parameters=True,  # the discriminator rests on every other step
+        find_unused_parameters=_base_.find_unused_parameters,
     )
 
 
 stages = dict(
     base=dict(),
-    sr=stage(["generator", "discriminator", "small_predictor"], 4, 2e-4),
-    finetune=stage(["small_predictor", "large_predictor"], 1, 5e-5),
+    sr=with_sr_parts(_base_.stages.sr, lr=2e-4),
+    finetune=with_sr_parts(_base_.stages.finetune, lr=5e-5),
 )
-del stage
+_base_.clear()  # so that nothing else of it reaches the detector's config
+del with_sr_parts
