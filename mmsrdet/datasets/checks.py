@@ -1,7 +1,9 @@
 """Checking labels against their image files."""
 
 import os
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 from ..errors import InputError
 from ..progress import progress
@@ -40,3 +42,23 @@ def check_images(labels: Labels) -> None:
                 labels.notes["boxes outside their image, dropped"].append(record.label_file + box.place)
             elif max(abs(a - b) for a, b in zip(clipped, box.corners, strict=True)) > 0.01:
                 labels.notes["boxes past the border, clipped"].append(record.label_file + box.place)
+
+
+class Problems(NamedTuple):
+    errors: list[str]
+    notes: dict[str, list[str]]  # kind → places
+
+
+def merged_problems(parts: Sequence[Labels], classes: Sequence[str]) -> Problems:
+    """The errors and notes of several splits, for a model with these classes. Each is listed once."""
+    parts = [labels.with_classes(classes) for labels in parts]
+    notes: dict[str, list[str]] = {}
+    for labels in parts:
+        for kind, places in labels.notes.items():
+            notes[kind] = list(dict.fromkeys([*notes.get(kind, ()), *places]))
+    return Problems(list(dict.fromkeys(error for labels in parts for error in labels.errors)), notes)
+
+
+def note_lines(notes: dict[str, list[str]]) -> list[str]:
+    """One line for each kind."""
+    return [f"{len(places)} {kind} (first: {places[0]})" for kind, places in notes.items()]

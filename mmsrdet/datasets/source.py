@@ -1,6 +1,7 @@
 """Where one split's labels come from."""
 
 import hashlib
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -28,11 +29,28 @@ class Source:
     split: str | None = None
     holdout: float = 0.0
     holdout_seed: int = 0
+    holdout_by: Literal["image", "scene"] = "image"
     part: Literal["train", "val"] = "train"
+    bands: tuple[int, int, int] | None = None
+    exif: bool | None = None
+    apart_from: tuple["Source", ...] = ()
+    keep_copies: bool = False
 
     @classmethod
-    def from_config(cls, cfg: dict[str, Any]) -> "Source":
-        return cls(**{f.name: cfg[f.name] for f in fields(cls) if cfg.get(f.name) is not None})
+    def from_config(cls, cfg: Mapping[str, Any]) -> "Source":
+        values = {field.name: cfg[field.name] for field in fields(cls) if cfg.get(field.name) is not None}
+        if "bands" in values:
+            values["bands"] = tuple(values["bands"])
+        values["apart_from"] = tuple(map(cls.from_config, values.get("apart_from", ())))
+        return cls(**values)
+
+    def as_config(self) -> dict[str, Any]:
+        """The fields that differ from their defaults, as plain data."""
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        changed = {field.name: values[field.name] for field in fields(self) if values[field.name] != field.default}
+        if self.apart_from:
+            changed["apart_from"] = [source.as_config() for source in self.apart_from]
+        return changed
 
     def read(self) -> Labels:
         """The labels, with their images checked."""
@@ -56,6 +74,12 @@ class Source:
             raise InputError(f"{labels.source}: one image cannot be split for training and validation")
         held = set(sorted(range(count), key=draw)[: min(max(round(self.holdout * count), 1), count - 1)])
         return replace(labels, records=[r for i, r in enumerate(labels.records) if (i in held) == (self.part == "val")])
+
+
+def keep_apart(training: Sequence[Mapping[str, Any]], scored: Sequence[dict[str, Any]]) -> None:
+    """Tell the configs of validation and test data sets which data is trained on. Nothing is read."""
+    for dataset in scored if training else ():
+        dataset["apart_from"] = [Source.from_config(one).as_config() for one in training]
 
 
 _read: dict[Source, Labels] = {}
