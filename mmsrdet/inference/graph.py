@@ -1,21 +1,19 @@
 """A detector as one function of tensors, from pixels to boxes. PyTorch runs it, and ONNX export traces it.
 
-It calls the detector's own layers, and `models/selection.py` for what lies between them.
+It calls the detector's own layers, and each head's `detect` (see `models/detections.py`) for what lies between them.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 import torch.nn.functional as F
-from mmdet.models import BBoxHead, DetDataPreprocessor, RPNHead, SingleRoIExtractor, StandardRoIHead
-from mmdet.models.detectors import SingleStageDetector, TwoStageDetector
-from mmdet.models.task_modules import AnchorGenerator, DeltaXYWHBBoxCoder
+from mmdet.models import DetDataPreprocessor
+from mmdet.models.detectors import BaseDetector, SingleStageDetector, TwoStageDetector
 from torch import Tensor, nn
 
-from ..models import ShuffleDetHead, SparseRPNHead, SRFasterRCNN, SRRoIHead, VotingRoIHead
-from ..models.pooling import pool_levels
-from ..models.selection import propose, second_stage
+from ..models.detections import Features, ScoredBoxes, Settings, outputs_of_image
+from ..models.selection import is_plain_nms
+from ..models.stock_heads import CannotDetect, detect_of, inherits
 
 _NO_EFFECT = ("LoadImageFromFile", "LoadAnnotations", "PackDetInputs")
 
@@ -25,40 +23,34 @@ def steps_of(pipeline: Sequence[dict]) -> list[dict]:
     return [step for step in pipeline if step["type"] not in _NO_EFFECT]
 
 
-def _two_stage_faults(detector: Any) -> dict[str, bool]:
-    rpn, roi_head = getattr(detector, "rpn_head", None), detector.roi_head
-    if type(rpn) not in (RPNHead, SparseRPNHead) or type(roi_head) not in (StandardRoIHead, SRRoIHead, VotingRoIHead):
-        return {f"its heads are {type(rpn).__name__} and {type(roi_head).__name__}": True}
-    assert rpn is not None
-    head, settings = roi_head.bbox_head, detector.test_cfg
-    return {
-        "its RPN has other anchors or scores than the usual": type(rpn.prior_generator) is not AnchorGenerator
-        or not rpn.use_sigmoid_cls,
-        "it codes boxes in another way": any(type(one.bbox_coder) is not DeltaXYWHBBoxCoder for one in (rpn, head)),
-        "it pools RoIs in another way": not isinstance(roi_head.bbox_roi_extractor, SingleRoIExtractor),
-        "its box head predicts in another way": type(head)._predict_by_feat_single
-        is not BBoxHead._predict_by_feat_single
-        or head.custom_cls_channels
-        or not head.with_reg,
-        "it uses another kind of NMS": any(
-            settings[part]["nms"].get("type", "nms") != "nms" for part in ("rpn", "rcnn")
-        ),
-    }
+def _heads(detector: BaseDetector) -> list[tuple[nn.Module, Settings]]:
+    """The head that reads every cell and then any RoI head, each with its settings."""
+    if not isinstance(detector, TwoStageDetector):
+        return [(detector.bbox_head, detector.bbox_head.test_cfg)]
+    return [(head, head.test_cfg) for head in (detector.rpn_head, detector.roi_head)]
 
 
-def why_no_graph(detector: Any, pipeline: Sequence[dict]) -> str | None:
+def why_no_graph(detector: BaseDetector, pipeline: Sequence[dict]) -> str | None:
     """What `DetectionGraph` cannot express of this detector and its test pipeline, if anything."""
-    if type(detector).predict in (TwoStageDetector.predict, SRFasterRCNN.predict):
-        faults = _two_stage_faults(detector)
-    else:
-        usual = type(detector).predict is SingleStageDetector.predict
-        faults = {f"it is a {type(detector).__name__}": not (usual and type(detector.bbox_head) is ShuffleDetHead)}
+    predicting = next(kind for kind in type(detector).__mro__ if "predict" in vars(kind))
+    if predicting not in (SingleStageDetector, TwoStageDetector) and "extract_features" not in vars(predicting):
+        return f"{predicting.__name__} has its own `predict`"
+    if isinstance(detector, TwoStageDetector) and not detector.with_rpn:
+        return "it has no RPN"
+    for head, cfg in _heads(detector):
+        try:
+            detect_of(head)
+        except CannotDetect as reason:
+            return str(reason)
+        if "nms" in cfg and not is_plain_nms(cfg):
+            return "it uses another kind of NMS than the plain one"
     steps = steps_of(pipeline)
-    faults["its test pipeline does more than one bilinear Resize"] = len(steps) > 1 or any(
-        step["type"] != "Resize" or step.get("interpolation", "bilinear") != "bilinear" for step in steps
-    )
-    faults["it has another data preprocessor"] = type(detector.data_preprocessor) is not DetDataPreprocessor
-    return next((fault for fault, holds in faults.items() if holds), None)
+    bilinear = all(step["type"] == "Resize" and step.get("interpolation", "bilinear") == "bilinear" for step in steps)
+    if len(steps) > 1 or not bilinear:
+        return "its test pipeline does more than one bilinear Resize"
+    if not inherits(detector.data_preprocessor, DetDataPreprocessor, "forward"):
+        return "it has another data preprocessor"
+    return None
 
 
 def resized_shape(shape: Tensor, resize: dict) -> Tensor:
@@ -76,9 +68,9 @@ def resized_shape(shape: Tensor, resize: dict) -> Tensor:
 class DetectionGraph(nn.Module):
     """`why_no_graph` must find nothing. Images are 8-bit BGR, and boxes are in their pixels."""
 
-    stop_at_proposals = False  # to give a two-stage detector's proposals, as class 0
+    stop_at_proposals = False  # to give a two-stage detector's proposals
 
-    def __init__(self, detector: Any, pipeline: Sequence[dict]) -> None:
+    def __init__(self, detector: BaseDetector, pipeline: Sequence[dict]) -> None:
         super().__init__()
         self.detector = detector
         steps = steps_of(pipeline)
@@ -86,20 +78,21 @@ class DetectionGraph(nn.Module):
 
     def forward(self, image: Tensor) -> tuple[Tensor, ...]:
         """Boxes, scores and labels for one (H, W, 3) image."""
-        return self.batch(image[None], 1)[0]
+        return tuple(self.batch(image[None], 1)[0])
 
-    def batch(self, images: Tensor, count: int) -> list[tuple[Tensor, ...]]:
+    def batch(self, images: Tensor, count: int) -> list[ScoredBoxes]:
+        """The detections in each of (`count`, H, W, 3) images."""
         original = torch._shape_as_tensor(images)[1:3]
         shape = resized_shape(original, self.resize) if self.resize else original
-        maps, dense = self.dense(self._prepare(images, shape))
-        results: list[tuple[Tensor, ...]] = []
-        for image in range(count):
-            own = [[one if count == 1 else one[image : image + 1] for one in part] for part in (maps, *dense)]
-            boxes, scores, labels = self._detect(*own, shape=shape)
-            results.append(
-                (boxes * (original / shape)[[1, 0, 1, 0]].to(boxes) if self.resize else boxes, scores, labels)
-            )
-        return results
+        features, outputs = self.dense(self._prepare(images, shape))
+        if count == 1:
+            results = [self._detect(features, outputs, shape)]
+        else:
+            results = [self._detect(features.of_image(n), outputs_of_image(outputs, n), shape) for n in range(count)]
+        if not self.resize:
+            return results
+        enlargement = (original / shape)[[1, 0, 1, 0]]
+        return [found._replace(boxes=found.boxes * enlargement.to(found.boxes)) for found in results]
 
     def _prepare(self, images: Tensor, shape: Tensor) -> Tensor:
         settings = self.detector.data_preprocessor
@@ -113,35 +106,19 @@ class DetectionGraph(nn.Module):
         extra = (divisor - shape % divisor) % divisor
         return F.pad(pixels, (0, extra[1], 0, extra[0]), value=settings.pad_value)  # type: ignore[arg-type]
 
-    def dense(self, pixels: Tensor) -> tuple[list[Tensor], Sequence[list[Tensor]]]:
-        """The maps that RoIs are pooled from, and the outputs of the head that reads every cell."""
-        detector = self.detector
-        if isinstance(detector, SRFasterRCNN):
-            maps, sub = detector.extract_with_sub(pixels)
+    def dense(self, pixels: Tensor) -> tuple[Features, Sequence[Sequence[Tensor]]]:
+        """The maps, and the outputs of the head that reads every cell."""
+        if hasattr(self.detector, "extract_features"):
+            features = self.detector.extract_features(pixels)
         else:
-            maps, sub = list(detector.extract_feat(pixels)), []
-        return maps + sub, (detector.rpn_head if hasattr(detector, "roi_head") else detector.bbox_head)(maps)
+            features = Features(self.detector.extract_feat(pixels))
+        dense_head, _ = _heads(self.detector)[0]
+        return features, dense_head(features.pyramid)
 
-    def _detect(self, maps: list[Tensor], *dense: list[Tensor], shape: Tensor) -> tuple[Tensor, ...]:
-        detector, settings = self.detector, self.detector.test_cfg
-        if not hasattr(detector, "roi_head"):
-            return detector.bbox_head.detect(*dense, shape=shape, cfg=settings)
-        logits, deltas = ([level[0] for level in part] for part in dense)
-        proposals = propose(detector.rpn_head, logits, deltas, shape, settings["rpn"])
-        if self.stop_at_proposals:
-            return *proposals, torch.zeros_like(proposals[1], dtype=torch.long)
-        voting = getattr(detector.roi_head, "voting", {})
-        return second_stage(detector.roi_head, maps, *proposals, shape, settings["rcnn"], **voting)
-
-
-class PyramidPool(SingleRoIExtractor):
-    """A `SingleRoIExtractor` with the same layers, which does no work on a level that has no RoIs."""
-
-    def __init__(self, stock: SingleRoIExtractor) -> None:
-        super().__init__(
-            dict(type="RoIAlign", output_size=1), stock.out_channels, stock.featmap_strides, stock.finest_scale
-        )
-        self.roi_layers = stock.roi_layers
-
-    def forward(self, maps: Sequence[Tensor], rois: Tensor) -> Tensor:
-        return pool_levels(self, maps, rois)
+    def _detect(self, features: Features, outputs: Sequence[Sequence[Tensor]], shape: Tensor) -> ScoredBoxes:
+        (dense_head, cfg), *later = _heads(self.detector)
+        found = detect_of(dense_head)(*outputs, shape=shape, cfg=cfg)
+        if later and not self.stop_at_proposals:
+            ((roi_head, cfg),) = later
+            found = detect_of(roi_head)(features, found, shape, cfg)
+        return found

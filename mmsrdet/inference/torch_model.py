@@ -13,16 +13,18 @@ from mmengine.structures import InstanceData
 
 from ..engine.models import load_model
 from ..errors import InputError
+from ..models.pooling import PyramidPool
+from ..models.stock_heads import inherits
 from ..optimize.accelerate import accelerate, keep_compiled_kernels
 from ..optimize.folding import fold_batch_norm, replace_modules
 from ..runs.folder import RunFolder
 from .found import Found, Model
-from .graph import DetectionGraph, PyramidPool, steps_of, why_no_graph
+from .graph import DetectionGraph, steps_of, why_no_graph
 
 
 def streamline(detector: Any) -> None:
     """Make a detector on the CPU quicker, for inference alone. Its results change only by rounding."""
-    replace_modules(detector, lambda part: PyramidPool(part) if type(part) is SingleRoIExtractor else None)
+    replace_modules(detector, lambda part: PyramidPool(part) if inherits(part, SingleRoIExtractor, "forward") else None)
     shape = 128, 128
     sample = DetDataSample(
         metainfo=dict(img_shape=shape, ori_shape=shape, batch_input_shape=shape, scale_factor=(1, 1))
@@ -30,6 +32,8 @@ def streamline(detector: Any) -> None:
     # One small and one large RoI, so that every layer runs.
     sample.proposals = InstanceData(bboxes=torch.tensor([[8.0, 8, 12, 12], [0, 0, 128, 128]]))
     fold_batch_norm(detector, lambda: detector.predict(torch.zeros(1, 3, *shape), [sample]))
+    if rpn := getattr(detector, "rpn_head", None):  # it was passed over, as the proposals were given
+        fold_batch_norm(rpn, lambda: rpn(detector.extract_feat(torch.zeros(1, 3, *shape))))
     accelerate(detector)
 
 

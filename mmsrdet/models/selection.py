@@ -1,118 +1,100 @@
 """From one image's scores and deltas to its boxes, as MMDetection chooses them, in steps that ONNX can hold.
 
 No step branches on a tensor's size or values. Boxes are (x1, y1, x2, y2), and `shape` is the tensor (height, width).
+R is the number of RoIs and C the number of classes.
 """
-
-from collections.abc import Sequence
-from typing import Any
 
 import torch
 import torchvision
+from mmcv.ops import batched_nms
+from mmdet.models import BBoxHead
+from mmdet.models.task_modules import DeltaXYWHBBoxCoder
 from mmdet.models.task_modules.coders.delta_xywh_bbox_coder import delta2bbox
-from mmengine.structures import InstanceData
 from torch import Tensor
+
+from .detections import ScoredBoxes, Settings
+
+_PLAIN_NMS_OPTIONS = {"type", "iou_threshold", "class_agnostic", "split_thr"}
 
 
 def where(mask: Tensor) -> Tensor:
+    """The places at which a one-dimensional mask is true."""
     return mask.nonzero()[:, 0]
 
 
-def best(scores: Tensor, count: int, above: float = -1.0) -> Tensor:
+def places_in(rows: Tensor) -> Tensor:
+    """0, 1, 2 and so on, one for each row."""
+    return torch.arange(rows.shape[0], device=rows.device)
+
+
+def _capped(rows: Tensor, cap: int | Tensor) -> Tensor:
+    """How many of `rows` a cap lets through. A number under 1 is no cap."""
+    available = torch._shape_as_tensor(rows)[0]
+    if isinstance(cap, Tensor):
+        return torch.minimum(available, cap)
+    return available.clamp(max=cap) if cap > 0 else available
+
+
+def best(scores: Tensor, count: int | Tensor, above: float = -1.0) -> Tensor:
     """The places of the `count` highest scores over `above`, highest first. A `count` under 1 is no limit."""
-    places = where(scores > above) if above >= 0 else torch.arange(scores.shape[0], device=scores.device)
-    available = torch._shape_as_tensor(places)[0]
-    return places[scores[places].topk(available.clamp(max=count) if count > 0 else available)[1]]  # type: ignore[arg-type]
+    places = where(scores > above) if above >= 0 else places_in(scores)
+    return places[scores[places].topk(_capped(places, count))[1]]  # type: ignore[arg-type]
 
 
-def decode(coder: Any, priors: Tensor, deltas: Tensor, shape: Tensor) -> Tensor:
-    """`DeltaXYWHBBoxCoder.decode`, whose own path for ONNX is broken."""
+def clip(boxes: Tensor, shape: Tensor) -> Tensor:
+    return torch.minimum(boxes.clamp(min=0), shape[[1, 0, 1, 0]].to(boxes))
+
+
+def decode(coder: DeltaXYWHBBoxCoder, priors: Tensor, deltas: Tensor, shape: Tensor) -> Tensor:
+    """`coder.decode`, whose own path for ONNX is broken."""
     # The spare row keeps mmdet's reshapes defined when there are no boxes.
     priors, deltas = (torch.cat([one, one.new_zeros(1, 4)]) for one in (priors, deltas))
     options = dict(add_ctr_clamp=coder.add_ctr_clamp, ctr_clamp=coder.ctr_clamp)
     boxes = delta2bbox(priors, deltas, coder.means, coder.stds, **options)[:-1]
-    return torch.minimum(boxes.clamp(min=0), shape[[1, 0, 1, 0]].to(boxes)) if coder.clip_border else boxes
+    return clip(boxes, shape) if coder.clip_border else boxes
 
 
-def _nms(boxes: Tensor, scores: Tensor, cfg: dict) -> Tensor:
-    kept = torchvision.ops.nms(boxes.float(), scores.float(), cfg["nms"]["iou_threshold"])
-    return kept[: cfg["max_per_img"]] if cfg["max_per_img"] > 0 else kept
+def is_plain_nms(cfg: Settings) -> bool:
+    """Whether the NMS in these settings is the kind that ONNX has."""
+    nms = cfg.get("nms")
+    return nms is not None and nms.get("type", "nms") == "nms" and set(nms) <= _PLAIN_NMS_OPTIONS
 
 
-def _large_enough(boxes: Tensor, cfg: dict) -> Tensor:
-    sides, least = boxes[:, 2:] - boxes[:, :2], cfg.get("min_bbox_size", -1)
-    return (sides[:, 0] > least) & (sides[:, 1] > least)
+def class_offsets(boxes: Tensor, labels: Tensor) -> Tensor:
+    """(N, 1) shifts that take each class's boxes clear of every other's."""
+    extent = torch.cat([boxes.flatten(), boxes.new_zeros(1)]).max() + 1
+    return labels[:, None] * extent
 
 
-def suppress(boxes: Tensor, scores: Tensor, labels: Tensor, cfg: dict) -> Tensor:
-    """The places that survive `min_bbox_size`, `nms` within each class and `max_per_img`, best first."""
-    places = where(_large_enough(boxes, cfg))
-    apart = boxes[places].float()
-    if not cfg["nms"].get("class_agnostic"):
-        apart = apart + labels[places, None] * (torch.cat([apart.flatten(), apart.new_zeros(1)]).max() + 1)
-    return places[_nms(apart, scores[places], cfg)]
+def suppress(candidates: ScoredBoxes, cfg: Settings) -> ScoredBoxes:
+    """What survives `min_bbox_size`, `nms` within each class and `max_per_img`, best first."""
+    if (least := cfg.get("min_bbox_size", -1)) >= 0:
+        sides = candidates.boxes[:, 2:] - candidates.boxes[:, :2]
+        candidates = candidates.take(where((sides[:, 0] > least) & (sides[:, 1] > least)))
+    boxes, scores, labels = candidates.boxes.float(), candidates.scores.float(), candidates.labels
+    cap = cfg.get("max_per_img", -1)
+    if is_plain_nms(cfg):
+        if not cfg["nms"].get("class_agnostic"):
+            boxes = boxes + class_offsets(boxes, labels)
+        kept = torchvision.ops.nms(boxes, scores, cfg["nms"]["iou_threshold"])
+        return candidates.take(kept[: _capped(kept, cap)])
+    if not len(boxes):
+        return candidates
+    rows, kept = batched_nms(boxes, scores, labels, cfg.get("nms"))  # soft-NMS lowers the scores
+    return ScoredBoxes(rows[:, :4], rows[:, 4], labels[kept]).take(best(rows[:, 4], cap))
 
 
-def _anchors_at(generator: Any, level: int, places: Tensor, width: int) -> Tensor:
-    """Some of a level's anchors. mmdet's `sparse_priors` indexes a CPU tensor, which fails on a GPU."""
-    shapes = generator.base_anchors[level].to(places.device)
-    cells = places // len(shapes)
-    x, y = cells % width * generator.strides[level][0], cells // width * generator.strides[level][1]
-    return torch.stack([x, y, x, y], dim=1) + shapes[places % len(shapes)]
+def as_rois(boxes: Tensor) -> Tensor:
+    """One image's boxes as (R, 5) RoIs of image 0."""
+    return torch.cat([boxes[:, :1] * 0, boxes], dim=1)
 
 
-def propose(
-    head: Any, logits: Sequence[Tensor], deltas: Sequence[Tensor], shape: Tensor, cfg: dict
-) -> tuple[Tensor, Tensor]:
-    """An RPN's boxes and scores, from its (K, H, W) logits and (4K, H, W) deltas on each level."""
-    levels = []
-    for level, (logit, delta) in enumerate(zip(logits, deltas, strict=True)):
-        scores = logit.permute(1, 2, 0).flatten().sigmoid()
-        places = best(scores, cfg.get("nms_pre", -1), cfg.get("score_thr", -1.0))
-        anchors = _anchors_at(head.prior_generator, level, places, logit.shape[2])
-        levels.append((anchors, delta.permute(1, 2, 0).reshape(-1, 4)[places], scores[places], places * 0 + level))
-    anchors, delta, scores, groups = (torch.cat(part) for part in zip(*levels, strict=True))
-    boxes = decode(head.bbox_coder, anchors, delta, shape)
-    # NMS is quadratic, so each level has its own call.
-    usable = _large_enough(boxes, cfg)
-    each = [where(usable & (groups == level)) for level in range(len(levels))]
-    kept = torch.cat([own[_nms(boxes[own], scores[own], cfg)] for own in each])
-    kept = kept[best(scores[kept], cfg["max_per_img"])]
-    return boxes[kept], scores[kept]
-
-
-def vote(boxes: Tensor, scores: Tensor, labels: Tensor, kept: Tensor, least_iou: float) -> Tensor:
-    """Each kept box as the mean of itself and those of its class that overlap it, weighted by score²."""
-    near = (torchvision.ops.box_iou(boxes[kept], boxes) > least_iou) & (labels[kept, None] == labels)
-    weights = (near | (kept[:, None] == torch.arange(scores.shape[0], device=kept.device))) * scores**2
-    with torch.autocast(boxes.device.type, enabled=False):
-        return weights @ boxes / weights.sum(1, keepdim=True)
-
-
-def second_stage(
-    roi_head: Any,
-    maps: Sequence[Tensor],
-    proposals: Tensor,
-    proposal_scores: Tensor,
-    shape: Tensor,
-    cfg: dict,
-    *,
-    proposal_weight: float = 0.0,
-    vote_iou: float | None = None,
-) -> tuple[Tensor, Tensor, Tensor]:
-    """A RoI head's boxes, scores and labels. The options are `VotingRoIHead`'s."""
-    head, out = roi_head.bbox_head, roi_head._bbox_forward(maps, torch.cat([proposals[:, :1] * 0, proposals], dim=1))
-    scores = out["cls_score"].softmax(1)[:, :-1]
-    if proposal_weight:
-        scores = scores ** (1 - proposal_weight) * proposal_scores[:, None] ** proposal_weight
-    places = where(scores.flatten() > cfg["score_thr"])
-    rows, labels, scores = places // head.num_classes, places % head.num_classes, scores.flatten()[places]
-    deltas = out["bbox_pred"][rows] if head.reg_class_agnostic else out["bbox_pred"].reshape(-1, 4)[places]
-    boxes = decode(head.bbox_coder, proposals[rows], deltas, shape)
-    kept = suppress(boxes, scores, labels, cfg)
-    return boxes[kept] if vote_iou is None else vote(boxes, scores, labels, kept, vote_iou), scores[kept], labels[kept]
-
-
-def as_instances(found: tuple[Tensor, Tensor, Tensor], scale_factor: Sequence[float] | None) -> InstanceData:
-    """mmdet's form, with the boxes divided by `scale_factor` (x, y) if it is given."""
-    boxes, scores, labels = found
-    return InstanceData(bboxes=boxes / boxes.new_tensor(scale_factor or (1, 1)).repeat(2), scores=scores, labels=labels)
+def refined_boxes(
+    head: BBoxHead, proposals: Tensor, scores: Tensor, deltas: Tensor, shape: Tensor, score_thr: float
+) -> ScoredBoxes:
+    """A box for each of the (R, C) `scores` over `score_thr`. `deltas` are the box head's, (R, 4) or (R, 4C)."""
+    scores = scores.flatten()
+    places = where(scores > score_thr)
+    rows, labels = places // head.num_classes, places % head.num_classes
+    deltas = deltas[rows] if head.reg_class_agnostic else deltas.reshape(-1, 4)[places]
+    return ScoredBoxes(decode(head.bbox_coder, proposals[rows], deltas, shape), scores[places], labels)

@@ -35,8 +35,13 @@ class TrainingModel:
         """Raise if the model cannot train on these classes."""
 
 
+def class_of(cfg: dict) -> type | None:
+    """The class that a model part's config names, if it is registered."""
+    return MODELS.get(cfg["type"]) if isinstance(cfg["type"], str) else cfg["type"]
+
+
 def _training_model(cfg: dict) -> type[TrainingModel] | None:
-    kind = MODELS.get(cfg["type"]) if isinstance(cfg["type"], str) else cfg["type"]
+    kind = class_of(cfg)
     return kind if kind and issubclass(kind, TrainingModel) else None
 
 

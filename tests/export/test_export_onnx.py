@@ -8,9 +8,10 @@ from helpers import CONFIGS, ROOT, python, tiny_config, tool, untrained_run, var
 
 from mmsrdet.engine.config import load_config
 from mmsrdet.errors import InputError
+from mmsrdet.export import int8
+from mmsrdet.export import onnx_file as exporting
 from mmsrdet.export.onnx_file import export_onnx, unmatched
-from mmsrdet.inference import Found, Predictor, int8
-from mmsrdet.inference import export_onnx as exporting
+from mmsrdet.inference import Found, Predictor
 
 HUNDREDS = {"model.test_cfg.rpn.max_per_img": 600, "model.test_cfg.rcnn.max_per_img": 500}
 SR, FAST = "sr/sr_r18.py", "sr/sr_fast_r18.py"

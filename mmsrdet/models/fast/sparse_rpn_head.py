@@ -1,31 +1,26 @@
 """An RPN that does not propose plain background."""
 
+from collections.abc import Sequence
 from typing import Any
 
-import torch
 from mmdet.models.dense_heads import RPNHead
 from mmdet.registry import MODELS
-from mmdet.utils import InstanceList
-from mmengine.structures import InstanceData
 from torch import Tensor
 
-from ..selection import propose
+from ...errors import InputError
+from ..detections import DenseDetectMixin, ScoredBoxes, Settings
+from ..stock_heads import rpn_detect, why_no_rpn_detect
 
 
 @MODELS.register_module()
-class SparseRPNHead(RPNHead):
+class SparseRPNHead(DenseDetectMixin, RPNHead):
     """Honours `score_thr` in its proposal settings, so that the RoI head's work follows the number of objects."""
 
-    @torch.no_grad()
-    def predict_by_feat(
-        self, logits: list[Tensor], deltas: list[Tensor], *, batch_img_metas: list[dict], cfg: Any = None, **_: Any
-    ) -> InstanceList:
-        """Proposals are always in the frame of the network's input."""
-        results = []
-        for image, meta in enumerate(batch_img_metas):
-            own_logits, own_deltas = ([level[image] for level in part] for part in (logits, deltas))
-            boxes, scores = propose(
-                self, own_logits, own_deltas, torch.tensor(meta["img_shape"][:2]), cfg or self.test_cfg
-            )
-            results.append(InstanceData(bboxes=boxes, scores=scores, labels=torch.zeros_like(scores, dtype=torch.long)))
-        return results
+    def __init__(self, **head: Any) -> None:
+        super().__init__(**head)
+        if reason := why_no_rpn_detect(self):
+            raise InputError(f"SparseRPNHead cannot predict, as it {reason}; use RPNHead")
+
+    def detect(self, *outputs: Sequence[Tensor], shape: Tensor, cfg: Settings) -> ScoredBoxes:
+        logits, deltas = outputs
+        return rpn_detect(self, logits, deltas, shape=shape, cfg=cfg, score_thr=cfg.get("score_thr", -1.0))

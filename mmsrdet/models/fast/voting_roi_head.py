@@ -1,15 +1,16 @@
-"""A RoI head that gets more out of proposals which it has already paid for."""
+"""A RoI head that rescores boxes with their proposals' scores and averages overlapping ones."""
 
 from typing import Any
 
-import torch
 from mmdet.registry import MODELS
-from mmdet.structures import SampleList
-from mmdet.utils import InstanceList
 from torch import Tensor
 
-from ..selection import as_instances, second_stage
-from ..sr.roi_head import Maps, SRRoIHead
+from ...errors import InputError
+from ..detections import Features, ScoredBoxes, Settings
+from ..selection import as_rois, refined_boxes, suppress
+from ..sr.roi_head import SRRoIHead
+from ..stock_heads import why_no_roi_detect
+from .voting import vote
 
 
 @MODELS.register_module()
@@ -24,16 +25,20 @@ class VotingRoIHead(SRRoIHead):
 
     def __init__(self, *, proposal_weight: float = 0.5, vote_iou: float | None = 0.6, **head: Any) -> None:
         super().__init__(**head)
-        self.voting: dict[str, Any] = dict(proposal_weight=proposal_weight, vote_iou=vote_iou)
+        if reason := why_no_roi_detect(self):
+            raise InputError(f"VotingRoIHead cannot predict, as it {reason}; use SRRoIHead")
+        if not 0 <= proposal_weight <= 1:
+            raise InputError(f"VotingRoIHead: proposal_weight is {proposal_weight}; it must be from 0 to 1")
+        if vote_iou is not None and not 0 < vote_iou <= 1:
+            raise InputError(f"VotingRoIHead: vote_iou is {vote_iou}; it must be above 0 and at most 1, or None")
+        self.proposal_weight, self.vote_iou = proposal_weight, vote_iou
 
-    def predict(
-        self, x: Maps, rpn_results_list: InstanceList, batch_data_samples: SampleList, rescale: bool = False
-    ) -> InstanceList:
-        results = []
-        for image, (proposals, sample) in enumerate(zip(rpn_results_list, batch_data_samples, strict=True)):
-            boxes: Tensor = proposals.bboxes
-            scores = proposals.get("scores", boxes.new_ones(len(boxes)))
-            maps, shape = [one[image : image + 1] for one in x], torch.tensor(sample.img_shape[:2])
-            found = second_stage(self, maps, boxes, scores, shape, self.test_cfg, **self.voting)
-            results.append(as_instances(found, sample.scale_factor if rescale else None))
-        return results
+    def detect(self, features: Features, proposals: ScoredBoxes, shape: Tensor, cfg: Settings) -> ScoredBoxes:
+        outputs = self._bbox_forward(features, as_rois(proposals.boxes))
+        scores = outputs["cls_score"].softmax(1)[:, :-1]
+        if weight := self.proposal_weight:
+            scores = scores ** (1 - weight) * proposals.scores[:, None] ** weight
+        deltas = outputs["bbox_pred"]
+        candidates = refined_boxes(self.bbox_head, proposals.boxes, scores, deltas, shape, cfg["score_thr"])
+        kept = suppress(candidates, cfg)
+        return kept if self.vote_iou is None else vote(kept, candidates, self.vote_iou)

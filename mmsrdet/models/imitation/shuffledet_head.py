@@ -4,7 +4,6 @@ Shapes: N images, A anchors in an image (cells × K), G objects, C classes. Boxe
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -16,7 +15,8 @@ from mmdet.utils import InstanceList
 from torch import Tensor, nn
 
 from ..assigners import in_regions
-from ..selection import as_instances, best, decode, suppress
+from ..detections import DenseDetectMixin, ScoredBoxes, Settings
+from ..selection import best, decode, suppress
 
 
 def assign_anchors(anchors: Tensor, boxes: Tensor) -> Tensor:
@@ -36,7 +36,7 @@ def _per_anchor(maps: Tensor, width: int) -> Tensor:
 
 
 @MODELS.register_module()
-class ShuffleDetHead(BaseDenseHead):
+class ShuffleDetHead(DenseDetectMixin, BaseDenseHead):
     """Dropout and one 3×3 convolution, to a class, a box and a confidence for each anchor of one map.
 
     The four weights are those of the authors' code. Each term is a mean within an image.
@@ -63,7 +63,7 @@ class ShuffleDetHead(BaseDenseHead):
         self.weights = dict(
             loss_bbox=box_weight, loss_cls=class_weight, loss_conf_pos=positive_weight, loss_conf_neg=negative_weight
         )
-        self.test_cfg = test_cfg
+        self.test_cfg = test_cfg or {}
         (anchors,) = self.prior_generator.num_base_priors
         self.widths = [anchors * num_classes, anchors * 4, anchors]
         self.dropout = nn.Dropout(dropout)
@@ -80,7 +80,7 @@ class ShuffleDetHead(BaseDenseHead):
         (features,) = maps
         return tuple([part] for part in self.conv(self.dropout(features)).split(self.widths, dim=1))
 
-    def _flatten(self, *outputs: list[Tensor]) -> tuple[Tensor, ...]:
+    def _flatten(self, *outputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
         """Anchors (A, 4), class logits (N, A, C), deltas (N, A, 4) and confidences (N, A)."""
         (logits,), (deltas,), (confidence,) = outputs
         (anchors,) = self.prior_generator.grid_priors([logits.shape[2:]], device=logits.device)
@@ -115,22 +115,11 @@ class ShuffleDetHead(BaseDenseHead):
         means = torch.stack(terms).mean(0)
         return {name: weight * mean for (name, weight), mean in zip(self.weights.items(), means, strict=True)}
 
-    def detect(self, *outputs: list[Tensor], shape: Tensor, cfg: Any) -> tuple[Tensor, Tensor, Tensor]:
-        """Boxes, scores and labels, from the outputs for one image of this (height, width)."""
+    def detect(self, *outputs: Sequence[Tensor], shape: Tensor, cfg: Settings) -> ScoredBoxes:
+        """One image's detections, best first. A score is the confidence times the likeliest class's probability."""
         anchors, logits, deltas, confidence = self._flatten(*outputs)
         probability, labels = logits[0].softmax(1).max(1)
         scores = confidence[0] * probability
-        places = best(scores, cfg["nms_pre"], cfg["score_thr"])
+        places = best(scores, cfg.get("nms_pre", -1), cfg.get("score_thr", 0))
         boxes = decode(self.bbox_coder, anchors[places], deltas[0][places], shape)
-        kept = suppress(boxes, scores[places], labels[places], cfg)
-        return boxes[kept], scores[places[kept]], labels[places[kept]]
-
-    def predict_by_feat(
-        self, *outputs: list[Tensor], batch_img_metas: list[dict], cfg: Any = None, rescale: bool = False
-    ) -> InstanceList:
-        results = []
-        for image, meta in enumerate(batch_img_metas):
-            own = ([one[image : image + 1]] for (one,) in outputs)
-            found = self.detect(*own, shape=torch.tensor(meta["img_shape"][:2]), cfg=cfg or self.test_cfg)
-            results.append(as_instances(found, meta["scale_factor"] if rescale else None))
-        return results
+        return suppress(ScoredBoxes(boxes, scores[places], labels[places]), cfg)

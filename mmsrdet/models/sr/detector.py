@@ -5,19 +5,23 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import torch
+from mmdet.models import RPNHead
 from mmdet.models.detectors import TwoStageDetector
 from mmdet.registry import MODELS
 from mmdet.structures import DetDataSample, SampleList
 from mmdet.utils import InstanceList
+from mmengine import ConfigDict
 from mmengine.structures import InstanceData
 from torch import Tensor, nn
 
 from ...errors import InputError
 from ...runs.weights import load_weights
+from ..detections import Features
 from ..frozen_cache import Frozen, FrozenCache
-from ..modes import evaluating, recording, run_up_to
-from ..training_model import TrainingModel
-from .roi_head import SRRoIHead
+from ..modes import evaluating, recording
+from ..training_model import TrainingModel, class_of
+from .early_layer import EarlyLayer
+from .roi_head import SRRoIHead, Supervision
 from .target import halve
 
 PARTS = ("backbone", "rpn", "large_predictor", "small_predictor", "generator", "discriminator")
@@ -28,9 +32,12 @@ _TRAINING_ONLY = ("roi_head.discriminator.", "roi_head.loss_adversarial.")
 class SRFasterRCNN(TrainingModel, TwoStageDetector):
     """Feeds an `SRRoIHead` the early layer, and in training the half-size and target maps.
 
+    The `rpn_head` may be any dense head. One with a `num_classes` above 1 trains on the real labels, and its
+    proposals carry labels.
+
     Args:
         sub_layer: the module of the backbone whose output the generator reads, such as "relu"
-            (ResNet's conv1) or "conv4.dw" (MobileNet).
+            (ResNet's conv1) or "conv4.dw" (MobileNet). Its stride and channels are measured.
         trainable: which of `PARTS` train. "backbone" includes the neck.
         cache_mb: memory for the outputs of a frozen backbone and RPN, on the CPU only.
     """
@@ -38,28 +45,56 @@ class SRFasterRCNN(TrainingModel, TwoStageDetector):
     def __init__(
         self,
         *,
-        sub_layer: str,
+        rpn_head: dict,
+        roi_head: dict,
+        sub_layer: str | None = None,
         target_neck: dict | None = None,
         trainable: Sequence[str] = PARTS,
         cache_mb: float = 2048,
         **detector: Any,
     ) -> None:
-        super().__init__(**detector)
-        if not isinstance(self.roi_head, SRRoIHead):
-            raise InputError("SRFasterRCNN: roi_head must be an SRRoIHead")
+        super().__init__(**detector)  # the heads are built below, once the backbone has been measured
+        if not _is_kind(roi_head, SRRoIHead) or not isinstance(roi_head.get("bbox_head"), dict):
+            raise InputError(
+                "SRFasterRCNN: roi_head must be an SRRoIHead with one bbox_head. Feature super-resolution attaches to "
+                "a Faster R-CNN, with or without an FPN; Cascade R-CNN and one-stage detectors are not supported"
+            )
+        self.early_layer = None if sub_layer is None else EarlyLayer.measure(self.backbone, sub_layer)
+        if _is_kind(rpn_head, RPNHead):
+            rpn_head = {**rpn_head, "num_classes": 1}
+        self.rpn_head = self._build_head(rpn_head, "rpn")
+        self.roi_head = self._build_head(self._with_measures(roi_head), "rcnn")
         if self.roi_head.supervised and target_neck is None:
             raise InputError("SRFasterRCNN: the content and adversarial losses need a target_neck")
         if unknown := set(trainable) - set(PARTS):
             raise InputError(f"SRFasterRCNN: trainable has {sorted(unknown)}; choose from {PARTS}")
-        if sub_layer not in dict(self.backbone.named_modules()):
-            names = ", ".join(name for name, _ in self.backbone.named_children())
-            raise InputError(f"SRFasterRCNN: the backbone has no sub_layer {sub_layer!r}; it has {names}")
-        self.sub_layer = sub_layer
         self.target_neck = MODELS.build(target_neck) if target_neck else None
         self.trainable = tuple(trainable)
         self.cache = FrozenCache(cache_mb, self.data_preprocessor.pad_size_divisor)
         for module in self._frozen_modules():
             module.requires_grad_(False)
+
+    def _build_head(self, head: dict, part: str) -> Any:
+        train_cfg = None if self.train_cfg is None else self.train_cfg.get(part)
+        return MODELS.build(ConfigDict({**head, "train_cfg": train_cfg, "test_cfg": self.test_cfg[part]}))
+
+    def _with_measures(self, roi_head: dict) -> dict:
+        """The RoI head's config with the early layer's stride and channels, which it need not state."""
+        generator, early = roi_head.get("generator"), self.early_layer
+        if generator is None:
+            return roi_head
+        if early is None:
+            raise InputError("SRFasterRCNN: a generator needs a sub_layer, the module of the backbone that it reads")
+        for option, stated, measured in [
+            ("sub_stride", roi_head.get("sub_stride"), early.stride),
+            ("generator.sub_channels", generator.get("sub_channels"), early.channels),
+        ]:
+            if stated not in (None, measured):
+                raise InputError(
+                    f"SRFasterRCNN: roi_head.{option} is {stated}, but that of the sub_layer {early.name!r} is "
+                    f"{measured}; leave it out, or set it to None, to have it measured"
+                )
+        return {**roi_head, "sub_stride": early.stride, "generator": {**generator, "sub_channels": early.channels}}
 
     def _frozen_modules(self) -> set[nn.Module]:
         head = self.roi_head
@@ -84,16 +119,16 @@ class SRFasterRCNN(TrainingModel, TwoStageDetector):
             module.eval()
         return self
 
-    def extract_with_sub(self, images: Tensor) -> tuple[list[Tensor], list[Tensor]]:
-        """The usual maps, and the early layer's if there is a generator to read it."""
-        with recording(self.backbone.get_submodule(self.sub_layer)) as outputs:
-            maps = list(self.extract_feat(images))
-        return maps, outputs[:1] if self.roi_head.generator is not None else []
+    def extract_features(self, images: Tensor) -> Features:
+        """The maps of (N, 3, H, W) normalised images, from one pass of the backbone."""
+        if self.early_layer is None:
+            return Features(self.extract_feat(images))
+        with recording(self.backbone.get_submodule(self.early_layer.name)) as outputs:
+            pyramid = self.extract_feat(images)
+        return Features(pyramid, outputs[0])
 
-    def _sub_alone(self, images: Tensor) -> list[Tensor]:
-        if self.roi_head.generator is None:
-            return []
-        return [run_up_to(self.backbone, self.backbone.get_submodule(self.sub_layer), images)]
+    def _early_map(self, images: Tensor) -> Tensor | None:
+        return None if self.early_layer is None else self.early_layer.alone(self.backbone, images)
 
     @property
     def _teaching(self) -> bool:
@@ -120,34 +155,41 @@ class SRFasterRCNN(TrainingModel, TwoStageDetector):
         maps = list(self.extract_feat(images))
         return Frozen([maps, *self._teaching_maps(images)], self._propose(maps, samples))
 
+    def _rpn_loss(self, pyramid: Sequence[Tensor], samples: SampleList) -> tuple[dict[str, Any], InstanceList]:
+        if self.rpn_head.num_classes == 1:
+            samples = _classless(samples)
+        losses, proposals = self.rpn_head.loss_and_predict(pyramid, samples, self._proposal_cfg)
+        return {name if "rpn" in name else f"rpn_{name}": value for name, value in losses.items()}, proposals
+
     def loss(self, batch_inputs: Tensor, batch_data_samples: SampleList) -> dict[str, Any]:
         images, samples = batch_inputs, batch_data_samples
-        losses = {}
+        losses: dict[str, Any] = {}
         if {"backbone", "rpn"}.isdisjoint(self.trainable):
-            (maps, half, target), proposals = self.cache(self._frozen, images, samples)
-            sub = self._sub_alone(images)  # too large to keep, and cheap to make again
+            (pyramid, half, target), proposals = self.cache(self._frozen, images, samples)
+            features = Features(pyramid, self._early_map(images))  # too large to keep, and cheap to make again
         else:
-            maps, sub = self.extract_with_sub(images)
+            features = self.extract_features(images)
             half, target = self._teaching_maps(images)
-            losses, proposals = self.rpn_head.loss_and_predict(maps, _classless(samples), self._proposal_cfg)
-        if half:
+            losses, proposals = self._rpn_loss(features.pyramid, samples)
+        supervision = None
+        if self._teaching:
             with torch.no_grad(), evaluating(self.backbone):
-                half = half + self._sub_alone(halve(images))
-        return losses | self.roi_head.loss(maps + sub, proposals, samples, half, target)
+                supervision = Supervision(Features(half, self._early_map(halve(images))), target)
+        return losses | self.roi_head.loss(features, proposals, samples, supervision)
 
     def predict(self, batch_inputs: Tensor, batch_data_samples: SampleList, rescale: bool = True) -> SampleList:
-        maps, sub = self.extract_with_sub(batch_inputs)
+        features = self.extract_features(batch_inputs)
         if "proposals" in batch_data_samples[0]:
             proposals = [sample.proposals for sample in batch_data_samples]
         else:
-            proposals = self.rpn_head.predict(maps, batch_data_samples, rescale=False)
-        results = self.roi_head.predict(maps + sub, proposals, batch_data_samples, rescale=rescale)
+            proposals = self.rpn_head.predict(features.pyramid, batch_data_samples, rescale=False)
+        results = self.roi_head.predict(features, proposals, batch_data_samples, rescale=rescale)
         return self.add_pred_to_datasample(batch_data_samples, results)
 
     def _forward(self, batch_inputs: Tensor, batch_data_samples: SampleList) -> tuple:
-        maps, sub = self.extract_with_sub(batch_inputs)
-        proposals = self.rpn_head.predict(maps, batch_data_samples, rescale=False)
-        return (self.roi_head.forward(maps + sub, proposals, batch_data_samples),)
+        features = self.extract_features(batch_inputs)
+        proposals = self.rpn_head.predict(features.pyramid, batch_data_samples, rescale=False)
+        return (self.roi_head.forward(features, proposals, batch_data_samples),)
 
     @classmethod
     def deployed_config(cls, cfg: dict) -> dict:
@@ -168,6 +210,11 @@ class SRFasterRCNN(TrainingModel, TwoStageDetector):
         )
         fresh = {key: value for key, value in self.state_dict().items() if key.startswith(new)}
         load_weights(self, state | fresh, source, spare=_TRAINING_ONLY)
+
+
+def _is_kind(cfg: dict, base: type) -> bool:
+    kind = class_of(cfg)
+    return kind is not None and issubclass(kind, base)
 
 
 def _classless(samples: SampleList) -> SampleList:

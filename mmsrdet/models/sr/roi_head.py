@@ -1,14 +1,15 @@
 """The RoI head of Noh et al.: small RoIs are super-resolved and go to a predictor of their own.
 
-A RoI is (image, x1, y1, x2, y2) in pixels of the full-size input. `Maps` are one image batch's
-feature maps, with the early ("sub") layer's last if the head has a generator.
+A RoI is (image, x1, y1, x2, y2) in pixels of the full-size input. Pooled features are (RoIs, C, P, P). In the paper's
+symbols, F is what is pooled from the pyramid, S what the generator makes of it, and T the target; ¹ marks the
+full-size image and ½ the half-size one.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
-from mmdet.models.roi_heads import StandardRoIHead
+from mmdet.models.roi_heads import SingleRoIExtractor, StandardRoIHead
 from mmdet.models.utils import unpack_gt_instances
 from mmdet.registry import MODELS
 from mmdet.structures import SampleList
@@ -18,10 +19,34 @@ from mmengine.structures import InstanceData
 from torch import Tensor, nn
 
 from ...errors import InputError
+from ..detections import Features, ScoredBoxes, Settings
 from ..pooling import pool_levels, take
-from ..selection import where
+from ..selection import as_rois, where
+from ..stock_heads import detect_from_box_head, why_no_roi_detect
 
-Maps = Sequence[Tensor]
+
+class Supervision(NamedTuple):
+    """What the content and adversarial losses are computed from."""
+
+    half: Features  # of the half-size image
+    target: Sequence[Tensor]  # the target extractor's pyramid of the full-size image
+
+
+class _Pooled(NamedTuple):
+    """Some RoIs of one view of the image, ready for the generator."""
+
+    features: Tensor
+    early: Tensor | None  # the whole early map
+    rois: Tensor
+
+
+class _Routed(NamedTuple):
+    """What one predictor made of the RoIs at `places`."""
+
+    places: Tensor
+    scores: Tensor
+    deltas: Tensor
+    small: bool  # whether it is the small RoIs' own predictor
 
 
 def roi_area(rois: Tensor) -> Tensor:
@@ -44,6 +69,11 @@ def _build(cfg: dict | None, **defaults: Any) -> Any:
     return None if cfg is None else MODELS.build(cfg, default_args=defaults)
 
 
+def _as_features(maps: Features | Sequence[Tensor]) -> Features:
+    """mmdet's own detectors pass a RoI head the bare pyramid."""
+    return maps if isinstance(maps, Features) else Features(maps)
+
+
 def _trains(module: nn.Module) -> bool:
     return any(weight.requires_grad for weight in module.parameters())
 
@@ -55,7 +85,7 @@ class SRRoIHead(StandardRoIHead):
     Args:
         small_area: t_main. A RoI of at most this area is small.
         separate: give small RoIs their own predictor (`shared_head` and `bbox_head`).
-        sub_stride: the stride of the early layer that the generator reads.
+        sub_stride: the stride of the early layer that the generator reads. `SRFasterRCNN` measures it.
         margin: features are pooled from this much beyond each side of a RoI, as a share of its size.
     """
 
@@ -68,7 +98,7 @@ class SRRoIHead(StandardRoIHead):
         shared_head: dict | None = None,
         separate: bool = True,
         generator: dict | None = None,
-        sub_stride: int = 2,
+        sub_stride: int | None = None,
         margin: float = 0.0,
         discriminator: dict | None = None,
         loss_content: dict | None = None,
@@ -84,6 +114,8 @@ class SRRoIHead(StandardRoIHead):
             raise InputError("SRRoIHead: give both discriminator and loss_adversarial, or neither")
         if generator is None and (loss_content or loss_adversarial):
             raise InputError("SRRoIHead: loss_content and loss_adversarial need a generator")
+        if generator is not None and sub_stride is None:
+            raise InputError("SRRoIHead: a generator needs model.type='SRFasterRCNN' with a sub_layer")
         self.small_area, self.margin = small_area, margin
         self.small_shared_head = _build(shared_head if separate else None)
         self.small_bbox_head = _build(bbox_head if separate else None)
@@ -94,8 +126,9 @@ class SRRoIHead(StandardRoIHead):
             pools_raw_map = isinstance(self.generator.encode_sub, nn.Identity)
             width = generator["sub_channels"] if pools_raw_map else channels
             self.sub_extractor = _build({**bbox_roi_extractor, "featmap_strides": [sub_stride], "out_channels": width})
-        roi_size = self.bbox_roi_extractor.roi_layers[0].output_size[0]
-        self.discriminator = _build(discriminator, channels=channels, roi_size=roi_size)
+        self.discriminator = None
+        if discriminator is not None:
+            self.discriminator = _build(discriminator, channels=channels, roi_size=self.bbox_head.roi_feat_size[0])
         self.loss_content = _build(loss_content)
         self.loss_adversarial = _build(loss_adversarial)
 
@@ -112,50 +145,90 @@ class SRRoIHead(StandardRoIHead):
             modules = [getattr(self, "shared_head", None), self.bbox_head]
         return [module for module in modules if module is not None]
 
-    def _predict(self, features: Tensor, *, small: bool) -> tuple[Tensor, Tensor]:
-        *shared, head = self.predictor(small=small)
-        return head(shared[0](features) if shared else features)
+    def pool(self, features: Features, rois: Tensor) -> Tensor:
+        """F for these RoIs."""
+        extractor = self.bbox_roi_extractor
+        return extractor(features.pyramid[: extractor.num_inputs], widen(rois, self.margin))
 
-    def _pool(self, maps: Maps, rois: Tensor) -> Tensor:
-        return self.bbox_roi_extractor(maps[: self.bbox_roi_extractor.num_inputs], widen(rois, self.margin))
+    def resolve(self, features: Features, rois: Tensor) -> Tensor:
+        """S for these RoIs, whatever their size."""
+        return self._generate(_Pooled(self.pool(features, rois), features.early, rois))
 
-    def _generate(self, *views: tuple[Tensor, Maps, Tensor]) -> Tensor:
-        """S for each view's pooled features, maps and RoIs, joined, from one call of the generator."""
-        features = torch.cat([pooled for pooled, _, _ in views])
+    def pool_target(self, pyramid: Sequence[Tensor], rois: Tensor) -> Tensor:
+        """T¹. Where a RoI is pooled from one level, that is the level which the halved RoI uses."""
+        if not isinstance(self.bbox_roi_extractor, SingleRoIExtractor):
+            return self.pool(Features(pyramid), rois)
+        wide = widen(rois, self.margin)
+        return pool_levels(self.bbox_roi_extractor, pyramid, wide, halve_rois(wide))
+
+    def _generate(self, *views: _Pooled) -> Tensor:
+        """S for the RoIs of all the views, joined, from one call of the generator."""
+        features = torch.cat([view.features for view in views])
         # With no RoIs, training still runs the generator so that every rank has its gradients.
         if self.generator is None or not (self.training or torch.jit.is_tracing() or len(features)):
             return features
         assert self.sub_extractor is not None
-        subs = [
-            self.sub_extractor([self.generator.encode_sub(maps[-1])], widen(rois, self.margin))
-            for _, maps, rois in views
+        early = [
+            self.sub_extractor([self.generator.encode_sub(view.early)], widen(view.rois, self.margin)) for view in views
         ]
-        return self.generator(features, torch.cat(subs))
+        return self.generator(features, torch.cat(early))
 
-    def resolve(self, maps: Maps, rois: Tensor) -> Tensor:
-        """S for these RoIs, whatever their size."""
-        return self._generate((self._pool(maps, rois), maps, rois))
-
-    def pool_target(self, maps: Maps, rois: Tensor) -> Tensor:
-        """T¹. On a pyramid it is read from the level that the halved RoI uses."""
-        wide = widen(rois, self.margin)
-        return pool_levels(self.bbox_roi_extractor, maps, wide, halve_rois(wide))
-
-    def _large_and_small(self, rois: Tensor) -> tuple[Tensor, Tensor]:
-        small = roi_area(rois) <= self.small_area
-        return where(~small), where(small)
-
-    def _bbox_forward(self, x: Maps, rois: Tensor) -> dict[str, Tensor]:
-        large, small = self._large_and_small(rois)
-        features = self._pool(x, rois)
-        plain, resolved = take(features, large), self._generate((take(features, small), x, rois[small]))
-        if self.small_bbox_head is None:
-            outputs = [self._predict(torch.cat([plain, resolved]), small=False)]
+    def _route(
+        self, features: Features, rois: Tensor, supervision: Supervision | None = None, *, skip_large: bool = False
+    ) -> tuple[list[_Routed], dict[str, Tensor]]:
+        """Sends large RoIs to their predictor as F¹ and small ones as S¹. Also returns the losses of `supervision`."""
+        is_small = roi_area(rois) <= self.small_area
+        large, small = where(~is_small), where(is_small)
+        pooled = self.pool(features, rois)
+        to_resolve = _Pooled(take(pooled, small), features.early, rois[small])
+        if supervision is None:
+            resolved, losses = self._generate(to_resolve), {}
         else:
-            outputs = [self._predict(plain, small=False), self._predict(resolved, small=True)]
-        order = torch.cat([large, small]).argsort()
-        scores, deltas = (torch.cat(parts)[order] for parts in zip(*outputs, strict=True))
-        return {"cls_score": scores, "bbox_pred": deltas}
+            resolved, losses = self._supervise(to_resolve, rois, supervision)
+        if self.small_bbox_head is None:
+            joined = torch.cat([take(pooled, large), resolved])
+            return [self._predict(joined, torch.cat([large, small]), small=False)], losses
+        routed = [] if skip_large else [self._predict(take(pooled, large), large, small=False)]
+        return [*routed, self._predict(resolved, small, small=True)], losses
+
+    def _predict(self, pooled: Tensor, places: Tensor, *, small: bool) -> _Routed:
+        *shared, head = self.predictor(small=small)
+        scores, deltas = head(shared[0](pooled) if shared else pooled)
+        return _Routed(places, scores, deltas, small)
+
+    def _bbox_forward(self, x: Features | Sequence[Tensor], rois: Tensor) -> dict[str, Tensor]:
+        """The box head's outputs, `cls_score` and `bbox_pred`, in the order of the RoIs."""
+        routed, _ = self._route(_as_features(x), rois)
+        order = torch.cat([part.places for part in routed]).argsort()
+        return {
+            "cls_score": torch.cat([part.scores for part in routed])[order],
+            "bbox_pred": torch.cat([part.deltas for part in routed])[order],
+        }
+
+    def detect(self, features: Features, proposals: ScoredBoxes, shape: Tensor, cfg: Settings) -> ScoredBoxes:
+        """One image's detections, best first."""
+        outputs = self._bbox_forward(features, as_rois(proposals.boxes))
+        return detect_from_box_head(self.bbox_head, outputs, proposals, shape, cfg)
+
+    def why_no_detect(self) -> str | None:
+        return why_no_roi_detect(self)
+
+    def predict(
+        self,
+        x: Features | Sequence[Tensor],
+        rpn_results_list: InstanceList,
+        batch_data_samples: SampleList,
+        rescale: bool = False,
+    ) -> InstanceList:
+        """Through a subclass's `detect`, or else by mmdet's code, which serves any box head."""
+        if type(self).detect is SRRoIHead.detect:
+            return super().predict(x, rpn_results_list, batch_data_samples, rescale)
+        results = []
+        for image, (proposals, sample) in enumerate(zip(rpn_results_list, batch_data_samples, strict=True)):
+            features, shape = _as_features(x).of_image(image), torch.tensor(sample.img_shape[:2])
+            found = self.detect(features, ScoredBoxes.from_instances(proposals), shape, self.test_cfg)
+            results.append(found.as_instances(sample.scale_factor if rescale else None))
+        return results
 
     def _sample(self, proposals: InstanceList, samples: SampleList) -> tuple[Tensor, tuple[Tensor, ...]]:
         """The RoIs to train on, and the box head's four targets for them."""
@@ -165,40 +238,28 @@ class SRRoIHead(StandardRoIHead):
             sampled.append(self.bbox_sampler.sample(self.bbox_assigner.assign(priors, truth, ignored), priors, truth))
         return bbox2roi([result.priors for result in sampled]), self.bbox_head.get_targets(sampled, self.train_cfg)
 
-    def _predictor_losses(
-        self, features: Tensor, rois: Tensor, targets: Sequence[Tensor], chosen: Tensor, *, small: bool
-    ) -> dict[str, Tensor]:
-        scores, deltas = self._predict(features, small=small)
-        losses = self.bbox_head.loss(scores, deltas, rois[chosen], *(target[chosen] for target in targets))
-        prefix = "loss_small" if small else "loss"
-        # With no RoIs mmdet leaves the key out; the empty sum keeps it, tied to the graph.
-        return {f"{prefix}_cls": losses.get("loss_cls", scores.sum()), f"{prefix}_bbox": losses["loss_bbox"]}
-
     def loss(
         self,
-        x: Maps,
+        x: Features | Sequence[Tensor],
         rpn_results_list: InstanceList,
         batch_data_samples: SampleList,
-        half: Maps = (),
-        target: Maps = (),
+        supervision: Supervision | None = None,
     ) -> dict[str, Tensor]:
-        """`half` are the half-size image's maps and `target` the target extractor's, if the generator is taught."""
+        """`loss_cls` and `loss_bbox`, the same with `loss_small_` for a small predictor, and those of `supervision`."""
+        features = _as_features(x)
         rois, targets = self._sample(rpn_results_list, batch_data_samples)
-        large, small = self._large_and_small(rois)
-        features = self._pool(x, rois)
-        detection = take(features, small), x, rois[small]
-        resolved, losses = self._supervise(detection, rois, half, target) if target else (self._generate(detection), {})
-        if self.small_bbox_head is None:
-            joined = torch.cat([take(features, large), resolved])
-            return losses | self._predictor_losses(joined, rois, targets, torch.cat([large, small]), small=False)
-        if _trains(self.bbox_head) or x[0].requires_grad:
-            losses |= self._predictor_losses(take(features, large), rois, targets, large, small=False)
-        return losses | self._predictor_losses(resolved, rois, targets, small, small=True)
+        large_learns = _trains(self.bbox_head) or features.pyramid[0].requires_grad
+        routed, losses = self._route(features, rois, supervision, skip_large=not large_learns)
+        for places, scores, deltas, small in routed:
+            own = self.bbox_head.loss(scores, deltas, rois[places], *(target[places] for target in targets))
+            prefix = "loss_small" if small else "loss"
+            # With no RoIs mmdet leaves the key out; the empty sum keeps it, tied to the graph.
+            own.setdefault("loss_cls", scores.sum())
+            losses |= {name.replace("loss", prefix, 1): value for name, value in own.items() if "loss" in name}
+        return losses
 
-    def _supervise(
-        self, detection: tuple[Tensor, Maps, Tensor], rois: Tensor, half: Maps, target: Maps
-    ) -> tuple[Tensor, dict[str, Tensor]]:
-        """S¹ for the `detection` view, and the losses on S½. Only RoIs that some loss reads are pooled."""
+    def _supervise(self, small: _Pooled, rois: Tensor, supervision: Supervision) -> tuple[Tensor, dict[str, Tensor]]:
+        """S¹ for the `small` RoIs, and the losses on S½. Only RoIs that some loss reads are pooled."""
         area = roi_area(rois)
         content = real = fake = torch.zeros_like(area, dtype=torch.bool)
         if self.loss_content is not None:
@@ -207,9 +268,9 @@ class SRRoIHead(StandardRoIHead):
             real, fake = self.loss_adversarial.real(area), self.loss_adversarial.fake(area)
         in_s, in_t = content | fake, content | real
         halved = halve_rois(rois[in_s])
-        resolved = self._generate(detection, (self._pool(half, halved), half, halved))
-        s_full, s_half = resolved.split([len(detection[0]), len(halved)])
-        t_full = self.pool_target(target, rois[in_t])
+        half = _Pooled(self.pool(supervision.half, halved), supervision.half.early, halved)
+        s_full, s_half = self._generate(small, half).split([len(small.rois), len(halved)])
+        t_full = self.pool_target(supervision.target, rois[in_t])
         losses = {}
         if self.loss_content is not None:
             losses["loss_content"] = self.loss_content(_rows(s_half, content[in_s]), _rows(t_full, content[in_t]))

@@ -10,7 +10,8 @@ from mmsrdet.datasets.transforms import RandomZoom
 from mmsrdet.engine.precision import keep_boxes_in_float32
 from mmsrdet.models import JitterSampler, NearestAnchorAssigner, QualityBBoxHead, RegionAwareAssigner
 from mmsrdet.models.assigners import gaussian_distance
-from mmsrdet.models.selection import vote
+from mmsrdet.models.detections import ScoredBoxes
+from mmsrdet.models.fast.voting import vote
 
 FAST = "sr/sr_fast_r18.py"
 
@@ -84,15 +85,16 @@ def test_the_quality_loss_by_hand():
 
 def test_a_margin_widens_what_is_pooled():
     wide, plain = (model_of(tiny_config(FAST, {"model.roi_head.margin": margin})).eval() for margin in (0.25, 0))
-    maps, sub = wide.extract_with_sub(batch([])[0])
+    maps = wide.extract_features(batch([])[0])
     given, widened = torch.tensor([[[0.0, 20, 20, 28, 36]], [[0, 18, 16, 30, 40]]])
-    torch.testing.assert_close(wide.roi_head.resolve(maps + sub, given), plain.roi_head.resolve(maps + sub, widened))
+    torch.testing.assert_close(wide.roi_head.resolve(maps, given), plain.roi_head.resolve(maps, widened))
 
 
 def test_only_near_boxes_of_the_class_vote():
     candidates = boxes([0, 0, 10, 10], [1, 0, 11, 10], [0, 1, 10, 11], [6, 0, 16, 10], [30, 30, 30, 30])
     scores, labels = torch.tensor([0.8, 0.4, 0.7, 0.7, 0.5]), torch.tensor([0, 0, 1, 0, 0])
-    voted = vote(candidates, scores, labels, torch.tensor([0, 4]), 0.6)
+    candidates = ScoredBoxes(candidates, scores, labels)
+    voted = vote(candidates.take(torch.tensor([0, 4])), candidates, 0.6).boxes
     torch.testing.assert_close(voted, boxes([0.2, 0, 10.2, 10], [30, 30, 30, 30]))
 
 

@@ -10,15 +10,11 @@ from torch import nn
 from mmsrdet.engine.precision import keep_boxes_in_float32
 from mmsrdet.errors import InputError
 from mmsrdet.models.modes import recording
+from mmsrdet.models.sr.roi_head import Supervision
 from mmsrdet.models.sr.target import halve
 
 SMALL_LOSSES = {"loss_small_cls", "loss_small_bbox"}
 SR_LOSSES = SMALL_LOSSES | {"loss_content", "loss_gen", "loss_dis"}
-
-
-def all_maps(model, images):
-    maps, sub = model.extract_with_sub(images)
-    return maps + sub
 
 
 def sr_model(stage=None, **options):
@@ -86,13 +82,12 @@ def test_supervision_compares_the_half_size_result_with_the_full_size_target():
     images, head = batch([])[0], model.roi_head
     # Too small for the content loss; eligible and fake; eligible, fake and real; real alone.
     rois = torch.tensor([[0, 8, 8, 24, 24], [0, 8, 8, 40, 40], [0, 20, 10, 84, 74], [0, 20, 10, 85, 74.0]])
-    maps, sub = model.extract_with_sub(images)
-    half = all_maps(model, halve(images))
+    half = model.extract_features(halve(images))
     target = model.target_neck(model.backbone, images)
-    _, losses = head._supervise((head._pool(maps, rois[:2]), maps + sub, rois[:2]), rois, half, target)
+    _, losses = head._route(model.extract_features(images), rois, Supervision(half, target))
 
     halved = torch.cat([rois[:, :1], rois[:, 1:] / 2], dim=1)
-    s = head.generator(head.bbox_roi_extractor(half[:1], halved), head.sub_extractor(half[1:], halved))
+    s = head.generator(head.bbox_roi_extractor(half.pyramid, halved), head.sub_extractor([half.early], halved))
     t = head.bbox_roi_extractor(target, rois)
     fake, real = head.discriminator(s[:3]).sigmoid(), head.discriminator(t[2:]).sigmoid()
     torch.testing.assert_close(losses["loss_content"], 5 * (s[1:3] - t[1:3]).square().mean())
@@ -108,7 +103,7 @@ def test_each_predictors_loss_is_a_mean_over_its_own_rois():
     images, samples = batch([[10, 10, 30, 30]])
     # With the box itself, three small RoIs: the second is off by a tenth, which is a target of 1.
     proposals = [InstanceData(bboxes=torch.tensor([[12, 10, 32, 30], [60, 60, 70, 70], [60, 0, 120, 60.0]]))]
-    losses = model.roi_head.loss(all_maps(model, images), proposals, samples)
+    losses = model.roi_head.loss(model.extract_features(images), proposals, samples)
     uniform = torch.tensor(81.0).log().item()
     expected = dict(loss_cls=uniform, loss_bbox=0, loss_small_cls=uniform, loss_small_bbox=2 * 1 / 3)
     assert {name: loss.item() for name, loss in losses.items()} == pytest.approx(expected, abs=1e-5)
@@ -116,7 +111,7 @@ def test_each_predictors_loss_is_a_mean_over_its_own_rois():
 
 def test_rois_are_routed_by_area_and_come_back_in_order():
     model = sr_model().eval()
-    head, maps = model.roi_head, all_maps(model, batch([])[0])
+    head, maps = model.roi_head, model.extract_features(batch([])[0])
     nn.init.constant_(head.bbox_head.fc_cls.bias, -100)
     nn.init.constant_(head.small_bbox_head.fc_cls.bias, 100)
     rois = torch.tensor([[0, 0, 0, 32, 32.1], [0, 0, 0, 32, 32], [0, 0, 0, 90, 90], [0, 0, 0, 100, 10]])
