@@ -25,7 +25,8 @@ def export_mmdet(run: RunFolder, out: PathLike) -> Path:
     cfg = run.config().to_dict()
     model = cfg["model"]
     for assigner in of_type(model, "RegionAwareAssigner"):  # used in training only
-        assigner.update(type="MaxIoUAssigner", ignore_iof_thr=0.5)
+        share = assigner.get("ignore_iof_thr", -1)
+        assigner.update(type="MaxIoUAssigner", ignore_iof_thr=share if share > 0 else 0.5)
     if ours := [f"{path} is {part['type']}" for path, part in walk(model, "model") if _is_ours(part.get("type"))]:
         raise InputError(f"{run.path}: only a model of stock parts runs without mmsrdet, and {', '.join(ours)}")
     for _, part in walk(model):

@@ -22,7 +22,7 @@ from ..inference.onnx_model import INPUT, OUTPUTS, OnnxModel, metadata_for
 from ..inference.predictor import Predictor, load_image
 from ..inference.run_data import sample_images, score_on_validation
 from ..inference.torch_model import TorchModel
-from ..optimize.folding import replace_modules
+from ..models.layers import replace_modules
 from ..optimize.roi_align import GatherRoIAlign
 from ..progress import progress
 from ..runs.folder import RunFolder

@@ -11,9 +11,11 @@ from mmdet.models import DetDataPreprocessor
 from mmdet.models.detectors import BaseDetector, SingleStageDetector, TwoStageDetector
 from torch import Tensor, nn
 
+from ..models.caps import cap_area_of, cap_factor, with_grown_caps
 from ..models.detections import Features, ScoredBoxes, Settings, outputs_of_image
+from ..models.layers import inherits
 from ..models.selection import is_plain_nms
-from ..models.stock_heads import CannotDetect, detect_of, inherits
+from ..models.stock_heads import CannotDetect, detect_of
 
 _NO_EFFECT = ("LoadImageFromFile", "LoadAnnotations", "PackDetInputs")
 
@@ -21,6 +23,11 @@ _NO_EFFECT = ("LoadImageFromFile", "LoadAnnotations", "PackDetInputs")
 def steps_of(pipeline: Sequence[dict]) -> list[dict]:
     """The steps of a test pipeline that change the pixels."""
     return [step for step in pipeline if step["type"] not in _NO_EFFECT]
+
+
+def _is_usual_resize(step: dict) -> bool:
+    method = step.get("backend", "cv2"), step.get("interpolation", "bilinear")
+    return step["type"] == "Resize" and method == ("cv2", "bilinear")
 
 
 def _heads(detector: BaseDetector) -> list[tuple[nn.Module, Settings]]:
@@ -45,8 +52,7 @@ def why_no_graph(detector: BaseDetector, pipeline: Sequence[dict]) -> str | None
         if "nms" in cfg and not is_plain_nms(cfg):
             return "it uses another kind of NMS than the plain one"
     steps = steps_of(pipeline)
-    bilinear = all(step["type"] == "Resize" and step.get("interpolation", "bilinear") == "bilinear" for step in steps)
-    if len(steps) > 1 or not bilinear:
+    if len(steps) > 1 or not all(map(_is_usual_resize, steps)):
         return "its test pipeline does more than one bilinear Resize"
     if not inherits(detector.data_preprocessor, DetDataPreprocessor, "forward"):
         return "it has another data preprocessor"
@@ -57,7 +63,8 @@ def resized_shape(shape: Tensor, resize: dict) -> Tensor:
     """The (height, width) that mmcv's `Resize` with these settings makes of `shape`."""
     sides = shape.double()
     wanted = resize.get("scale") or resize.get("scale_factor", 1.0)
-    target = sides.new_tensor([wanted] * 2 if isinstance(wanted, int | float) else wanted[::-1])
+    width, height = (wanted, wanted) if isinstance(wanted, int | float) else wanted
+    target = sides.new_tensor([height, width])
     if not resize.get("scale"):
         target = (sides * target + 0.5).floor()
     if resize.get("keep_ratio"):
@@ -73,6 +80,7 @@ class DetectionGraph(nn.Module):
     def __init__(self, detector: BaseDetector, pipeline: Sequence[dict]) -> None:
         super().__init__()
         self.detector = detector
+        self.cap_area = cap_area_of(detector)
         steps = steps_of(pipeline)
         self.resize = steps[0] if steps and (steps[0].get("scale") or steps[0]["scale_factor"] != 1) else None
 
@@ -85,10 +93,19 @@ class DetectionGraph(nn.Module):
         original = torch._shape_as_tensor(images)[1:3]
         shape = resized_shape(original, self.resize) if self.resize else original
         features, outputs = self.dense(self._prepare(images, shape))
-        if count == 1:
-            results = [self._detect(features, outputs, shape)]
-        else:
-            results = [self._detect(features.of_image(n), outputs_of_image(outputs, n), shape) for n in range(count)]
+        heads = _heads(self.detector)
+        if self.cap_area is not None:
+            factor = cap_factor(original, self.cap_area)
+            heads = [(head, with_grown_caps(cfg, factor)) for head, cfg in heads]
+        (dense_head, dense_cfg), *roi_heads = heads
+        results = []
+        for image in range(count):
+            # A batch of one is not sliced, which keeps the slices out of the exported file.
+            own_outputs = outputs if count == 1 else outputs_of_image(outputs, image)
+            found = detect_of(dense_head)(*own_outputs, shape=shape, cfg=dense_cfg)
+            for roi_head, roi_cfg in [] if self.stop_at_proposals else roi_heads:
+                found = detect_of(roi_head)(features if count == 1 else features.of_image(image), found, shape, roi_cfg)
+            results.append(found)
         if not self.resize:
             return results
         enlargement = (original / shape)[[1, 0, 1, 0]]
@@ -114,11 +131,3 @@ class DetectionGraph(nn.Module):
             features = Features(self.detector.extract_feat(pixels))
         dense_head, _ = _heads(self.detector)[0]
         return features, dense_head(features.pyramid)
-
-    def _detect(self, features: Features, outputs: Sequence[Sequence[Tensor]], shape: Tensor) -> ScoredBoxes:
-        (dense_head, cfg), *later = _heads(self.detector)
-        found = detect_of(dense_head)(*outputs, shape=shape, cfg=cfg)
-        if later and not self.stop_at_proposals:
-            ((roi_head, cfg),) = later
-            found = detect_of(roi_head)(features, found, shape, cfg)
-        return found

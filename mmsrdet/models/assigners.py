@@ -11,19 +11,21 @@ from mmdet.structures.bbox import bbox_overlaps, get_box_tensor
 from mmengine.structures import InstanceData
 from torch import Tensor
 
+from ..errors import InputError
+
 _PAIRS_AT_ONCE = 1 << 20
 
 
-def pieces(boxes: Tensor, others: int) -> tuple[Tensor, ...]:
+def in_chunks(boxes: Tensor, others: int) -> tuple[Tensor, ...]:
     """`boxes`, a few at a time, to compare each with so many others. All pairs at once take about 40 bytes each."""
     return boxes.split(max(_PAIRS_AT_ONCE // max(others, 1), 1))
 
 
-def _in_pieces(overlaps: Callable[..., Tensor], boxes: Tensor, anchors: Tensor, **options: Any) -> Tensor:
+def _overlaps_in_chunks(overlaps: Callable[..., Tensor], boxes: Tensor, anchors: Tensor, **options: Any) -> Tensor:
     boxes, anchors = get_box_tensor(boxes), get_box_tensor(anchors)
     result = boxes.new_empty(len(boxes), len(anchors))
-    for piece, rows in zip(pieces(boxes, len(anchors)), pieces(result, len(anchors)), strict=True):
-        rows.copy_(overlaps(piece, anchors, **options))
+    for chunk, rows in zip(in_chunks(boxes, len(anchors)), in_chunks(result, len(anchors)), strict=True):
+        rows.copy_(overlaps(chunk, anchors, **options))
     return result
 
 
@@ -31,7 +33,7 @@ def in_regions(boxes: Tensor, regions: InstanceData | None, share: float = 0.5) 
     """Which boxes have more than `share` of their area inside one of the ignored regions."""
     if regions is None or not len(regions):
         return boxes.new_zeros(len(boxes)).bool()
-    return _in_pieces(bbox_overlaps, boxes, regions.bboxes, mode="iof").amax(1) > share
+    return _overlaps_in_chunks(bbox_overlaps, boxes, regions.bboxes, mode="iof").amax(1) > share
 
 
 @TASK_UTILS.register_module()
@@ -39,12 +41,15 @@ class RegionAwareAssigner(MaxIoUAssigner):
     """`MaxIoUAssigner` for which crowd, difficult and DontCare regions are never background.
 
     mmdet's own `ignore_iof_thr` has no effect on an image whose only labels are such regions, and it
-    also takes away the positives of a labelled object inside one.
+    also takes away the positives of a labelled object inside one. Here it is the share of a box that must lie in a
+    region, and 0.5 if it is not above 0.
     """
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.iou_calculator: Callable[..., Tensor] = partial(_in_pieces, self.iou_calculator)
+        if not self.ignore_wrt_candidates:
+            raise InputError("RegionAwareAssigner: ignore_wrt_candidates must be True; or use MaxIoUAssigner")
+        self.iou_calculator: Callable[..., Tensor] = partial(_overlaps_in_chunks, self.iou_calculator)
 
     def assign(
         self,
@@ -54,7 +59,8 @@ class RegionAwareAssigner(MaxIoUAssigner):
         **kwargs: Any,
     ) -> AssignResult:
         result = super().assign(pred_instances, gt_instances)
-        inside = in_regions(get_box_tensor(pred_instances.priors), gt_instances_ignore)
+        share = self.ignore_iof_thr if self.ignore_iof_thr > 0 else 0.5
+        inside = in_regions(get_box_tensor(pred_instances.priors), gt_instances_ignore, share)
         result.gt_inds[inside & (result.gt_inds == 0)] = -1
         return result
 
@@ -76,6 +82,8 @@ class NearestAnchorAssigner(BaseAssigner):
     """
 
     def __init__(self, count: int = 4) -> None:
+        if count < 1:
+            raise InputError(f"NearestAnchorAssigner: count is {count}; it must be 1 or more")
         self.count = count
 
     def assign(
@@ -89,14 +97,17 @@ class NearestAnchorAssigner(BaseAssigner):
         owners = -in_regions(anchors, gt_instances_ignore).long()
         labels = torch.full_like(owners, -1)
         if len(boxes) and len(anchors):
-            chunks = pieces(boxes, len(anchors))
-            nearest = [gaussian_distance(c, anchors).topk(min(self.count, len(anchors)), largest=False) for c in chunks]
-            distance, wanted = (torch.cat(part) for part in zip(*nearest, strict=True))
-            claim = torch.arange(wanted.shape[1], device=wanted.device) + distance / (distance.max() + 1)
+            count = min(self.count, len(anchors))
+            nearest = [
+                gaussian_distance(chunk, anchors).topk(count, largest=False) for chunk in in_chunks(boxes, len(anchors))
+            ]
+            distance, wanted = (torch.cat(part) for part in zip(*nearest, strict=True))  # (objects, count)
+            # A claim is the anchor's rank for the object, with the distance as a fraction to break ties.
+            claim = torch.arange(count, device=wanted.device) + distance / (distance.max() + 1)
             order = claim.flatten().argsort(stable=True)
             taken, slot = wanted.flatten()[order].unique(return_inverse=True)
             places = torch.arange(len(order), device=order.device)
             first = torch.zeros_like(taken).scatter_reduce(0, slot, places, "amin", include_self=False)
-            winners = order[first] // wanted.shape[1]
+            winners = order[first] // count
             owners[taken], labels[taken] = winners + 1, gt_instances.labels[winners]
         return AssignResult(len(boxes), owners, None, labels)

@@ -1,6 +1,7 @@
 """Remembers what frozen layers made of each training image, so that later epochs skip them."""
 
 import hashlib
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -15,6 +16,15 @@ class Frozen(NamedTuple):
 
     maps: list[list[Tensor]]
     proposals: Sequence[InstanceData] = ()
+
+    @property
+    def nbytes(self) -> int:
+        maps = sum(level.nbytes for group in self.maps for level in group)
+        return maps + sum(found.bboxes.nbytes for found in self.proposals)
+
+
+def round_up(side: int, divisor: int) -> int:
+    return math.ceil(side / divisor) * divisor
 
 
 def stack_padded(maps: Sequence[Tensor], value: float = 0.0) -> Tensor:
@@ -45,15 +55,14 @@ class FrozenCache:
             return compute(images, samples)
         each = []
         for image, sample in zip(images, samples, strict=True):
-            height, width = (side + -side % self.size_divisor for side in sample.img_shape)
+            height, width = (round_up(side, self.size_divisor) for side in sample.img_shape)
             image = image[None, :, :height, :width].contiguous()
             key = (*sample.img_shape, hashlib.sha1(image.numpy().data, usedforsecurity=False).digest())
             entry = self.entries.get(key)
             if entry is None:
                 entry = compute(image, [sample])
-                size = sum(one.nbytes for group in [*entry.maps, [p.bboxes for p in entry.proposals]] for one in group)
-                if size <= self.free:
-                    self.free -= size
+                if entry.nbytes <= self.free:
+                    self.free -= entry.nbytes
                     self.entries[key] = entry
             each.append(entry)
         groups = zip(*(entry.maps for entry in each), strict=True)

@@ -11,6 +11,7 @@ from mmdet.models.task_modules import AnchorGenerator, DeltaXYWHBBoxCoder, Dista
 from torch import Tensor, nn
 
 from .detections import Features, ScoredBoxes, Settings
+from .layers import inherits
 from .selection import as_rois, best, clip, decode, refined_boxes, suppress, where
 
 Detect = Callable[..., ScoredBoxes]
@@ -18,11 +19,6 @@ PriorGenerator = AnchorGenerator | MlvlPointGenerator
 
 # The methods through which mmdet's heads predict. `detect` stands in for them, so it would miss an override.
 _PREDICTING = ("predict", "predict_by_feat", "_predict_by_feat_single", "_bbox_post_process", "predict_bbox")
-
-
-def inherits(part: object, base: type, *methods: str) -> bool:
-    """Whether `part` is a `base` that overrides none of these methods."""
-    return isinstance(part, base) and all(getattr(type(part), name) is getattr(base, name) for name in methods)
 
 
 def _has_usual_anchors(head: BaseDenseHead) -> bool:

@@ -2,12 +2,12 @@
 
 import copy
 from collections.abc import Sequence
-from typing import Any
 
+from mmdet.models.detectors import BaseDetector
 from mmdet.registry import MODELS
 from torch import Tensor, nn
 
-from ..runs.weights import load_weights
+from ..state_dicts import load_weights
 
 
 class TrainingModel:
@@ -27,7 +27,7 @@ class TrainingModel:
         """Take the weights of an earlier stage, strictly but for the parts that this stage adds."""
         raise NotImplementedError
 
-    def trained_detector(self) -> Any:
+    def trained_detector(self) -> BaseDetector:
         """The detector that learns, which is the model itself unless it wraps one."""
         return self
 
@@ -46,11 +46,13 @@ def _training_model(cfg: dict) -> type[TrainingModel] | None:
 
 
 def deployed_config(cfg: dict) -> dict:
-    return kind.deployed_config(cfg) if (kind := _training_model(cfg)) else copy.deepcopy(cfg)
+    kind = _training_model(cfg)
+    return copy.deepcopy(cfg) if kind is None else kind.deployed_config(cfg)
 
 
 def deployed_state(cfg: dict, state: dict[str, Tensor]) -> dict[str, Tensor]:
-    return kind.deployed_state(cfg, state) if (kind := _training_model(cfg)) else state
+    kind = _training_model(cfg)
+    return state if kind is None else kind.deployed_state(cfg, state)
 
 
 def start_from(model: nn.Module, state: dict[str, Tensor], source: str) -> None:

@@ -1,42 +1,42 @@
-"""Speed-ups that change neither a model's weights nor, beyond rounding, its results."""
-
-import ctypes
-import os
-import platform
-from typing import Any
+"""Speed-ups that change neither a model's weights nor, beyond rounding, its results, and nothing outside the model."""
 
 import torch
 from mmcv.ops import RoIAlign
+from mmdet.models import SingleRoIExtractor
+from mmdet.models.detectors import BaseDetector
+from mmdet.structures import DetDataSample
+from mmengine.structures import InstanceData
 from torch import nn
 
+from ..models.layers import inherits, replace_modules
+from ..models.pooling import PyramidPool
+from .folding import fold_batch_norm
+from .process import keep_compiled_kernels  # noqa: F401
 from .roi_align import GatherRoIAlign
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_PROBE = 128, 128
 
 
-def reuse_freed_memory() -> None:
-    """Stop glibc from returning each freed feature map to the system, to be faulted in again next step."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_THRESHOLD, 1 << 28)
-        libc.mallopt(_M_TRIM_THRESHOLD, 1 << 30)
-
-
-def keep_compiled_kernels() -> None:
-    """oneDNN compiles a kernel for each layer and input size. Its 1024 places do not last an epoch of mixed sizes.
-
-    The variables are read at the process's first convolution.
-    """
-    for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-        os.environ.setdefault(name, "12288")
+def _gathering(layer: RoIAlign) -> nn.Module | None:
+    if type(layer) is RoIAlign and layer.aligned and (layer.sampling_ratio, layer.pool_mode) == (0, "avg"):
+        return GatherRoIAlign(layer.output_size, layer.spatial_scale)
+    return None
 
 
 def accelerate(model: nn.Module) -> None:
-    """Switch `model` to channels-last convolutions and the gathering RoIAlign."""
-    reuse_freed_memory()
+    """Switch `model` to channels-last convolutions and the gathering RoIAlign. It can still be trained."""
     model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    layer: Any
-    for parent in list(model.modules()):
-        for name, layer in parent.named_children():
-            if type(layer) is RoIAlign and layer.aligned and (layer.sampling_ratio, layer.pool_mode) == (0, "avg"):
-                setattr(parent, name, GatherRoIAlign(layer.output_size, layer.spatial_scale))
+    replace_modules(model, _gathering)
+
+
+def streamline(detector: BaseDetector) -> None:
+    """Fold the batch norm of a detector on the CPU, and skip pyramid levels with no RoIs. For inference alone."""
+    replace_modules(detector, lambda part: PyramidPool(part) if inherits(part, SingleRoIExtractor, "forward") else None)
+    image = torch.zeros(1, 3, *_PROBE)
+    shapes = dict(img_shape=_PROBE, ori_shape=_PROBE, batch_input_shape=_PROBE, scale_factor=(1, 1))
+    sample = DetDataSample(metainfo=shapes)
+    # One small and one large RoI, so that every layer runs.
+    sample.proposals = InstanceData(bboxes=torch.tensor([[8.0, 8, 12, 12], [0, 0, 128, 128]]))
+    fold_batch_norm(detector, lambda: detector.predict(image, [sample]))
+    if rpn := getattr(detector, "rpn_head", None):  # it was passed over, as the proposals were given
+        fold_batch_norm(rpn, lambda: rpn(detector.extract_feat(image)))

@@ -1,6 +1,6 @@
 """Folding batch norm into the convolution before it, for inference."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
@@ -11,13 +11,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_weights
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
-
-def replace_modules(root: nn.Module, new: Callable[[Any], nn.Module | None]) -> None:
-    """Put `new(module)` in each module's place, unless it is None."""
-    for parent in list(root.modules()):
-        for name, child in parent.named_children():
-            if (replacement := new(child)) is not None:
-                setattr(parent, name, replacement)
+from ..models.layers import is_plain_conv, replace_modules
 
 
 class _Readers(TorchFunctionMode):
@@ -34,10 +28,16 @@ class _Readers(TorchFunctionMode):
         return result
 
 
-def _is_plain(conv: nn.Module) -> bool:
-    """Not a subclass that makes something else of its weight, such as a standardised one."""
-    usual = type(conv).forward is nn.Conv2d.forward or type(conv).__module__ == "mmcv.cnn.bricks.wrappers"
-    return isinstance(conv, nn.Conv2d) and usual
+def _is_batch_norm(module: nn.Module) -> bool:
+    """torch's, or timm's with its activation inside."""
+    kind = type(module)
+    from_timm = kind.__module__.startswith("timm.") and kind.__name__ in ("BatchNormAct2d", "SyncBatchNormAct")
+    return (from_timm or kind in (nn.BatchNorm2d, nn.SyncBatchNorm)) and bool(module.track_running_stats)
+
+
+def _after_norm(norm: nn.Module) -> nn.Module:
+    """What is left of a batch norm once it is folded."""
+    return getattr(norm, "act", nn.Identity())
 
 
 def _densified(conv: Any) -> nn.Module | None:
@@ -50,24 +50,21 @@ def _densified(conv: Any) -> nn.Module | None:
 
 @torch.no_grad()
 def fold_batch_norm(model: nn.Module, probe: Callable[[], object]) -> None:
-    """`probe` runs `model`. A pair is folded if each half ran once and nothing else read the convolution's output."""
+    """`probe` runs `model`. A pair is folded if each half only ever ran with the other, and nothing read between."""
     replace_modules(model, _densified)
-    inputs: dict[Any, list[Tensor]] = {}
-    outputs: dict[Any, list[Tensor]] = {}
+    inputs: dict[Any, list[Tensor]] = defaultdict(list)
+    outputs: dict[Any, list[Tensor]] = defaultdict(list)
     with ExitStack() as stack:
         for module in model.modules():
-            if _is_plain(module):
-                hook = module.register_forward_hook(lambda conv, _, out: outputs.setdefault(conv, []).append(out))
-            elif type(module) in (nn.BatchNorm2d, nn.SyncBatchNorm) and module.track_running_stats:
-                hook = module.register_forward_pre_hook(lambda norm, args: inputs.setdefault(norm, []).append(args[0]))
-            else:
-                continue
-            stack.enter_context(hook)
+            if is_plain_conv(module):
+                stack.enter_context(module.register_forward_hook(lambda conv, _, out: outputs[conv].append(out)))
+            elif _is_batch_norm(module):
+                stack.enter_context(module.register_forward_pre_hook(lambda norm, args: inputs[norm].append(args[0])))
         readers = stack.enter_context(_Readers())
         probe()
-    makers = {made[0]: conv for conv, made in outputs.items() if len(made) == 1 and readers.counts[made[0]] == 1}
-    pairs = {norm: makers[seen[0]] for norm, seen in inputs.items() if len(seen) == 1 and seen[0] in makers}
+    makers = {tuple(map(id, made)): conv for conv, made in outputs.items() if all(readers.counts[m] == 1 for m in made)}
+    pairs = {norm: conv for norm, seen in inputs.items() if (conv := makers.get(tuple(map(id, seen))))}
     for norm, conv in pairs.items():
         statistics = norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
         conv.weight, conv.bias = fuse_conv_bn_weights(conv.weight, conv.bias, *statistics)
-    replace_modules(model, lambda module: nn.Identity() if module in pairs else None)
+    replace_modules(model, lambda module: _after_norm(module) if module in pairs else None)

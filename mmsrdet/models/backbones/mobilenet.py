@@ -10,6 +10,8 @@ from mmdet.registry import MODELS
 from mmengine.model import BaseModule
 from torch import Tensor, nn
 
+from ...errors import InputError
+
 # Output channels of conv0 to conv13, and the layers with stride 2.
 _CHANNELS = (32, 64, 128, 128, 256, 256, 512, 512, 512, 512, 512, 512, 1024, 1024)
 _STRIDED = (0, 2, 4, 6, 12)
@@ -68,6 +70,8 @@ class MobileNetV1(_Layers):
         norm_eval: bool = True,
         init_cfg: dict | None = None,
     ) -> None:
+        if not out_layers or list(out_layers) != sorted(set(out_layers) & set(range(len(_CHANNELS)))):
+            raise InputError(f"MobileNetV1: out_layers is {out_layers}; list layers from 0 to 13, in rising order")
         super().__init__(range(max(out_layers) + 1), norm_eval, init_cfg)
         self.out_layers = tuple(out_layers)
         for layer in list(self.children())[:frozen_layers]:
@@ -84,7 +88,7 @@ class MobileNetV1(_Layers):
 
 @MODELS.register_module()
 class MobileNetV1Head(_Layers):
-    """conv12 and conv13 on each RoI, as a RoI head's `shared_head`."""
+    """conv12 and conv13 on each RoI, as a RoI head's `shared_head`: (R, 512, P, P) to (R, 1024, P/2, P/2)."""
 
     def __init__(self, *, norm_eval: bool = True, init_cfg: dict | None = None) -> None:
         super().__init__(range(12, 14), norm_eval, init_cfg)

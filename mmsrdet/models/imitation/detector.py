@@ -11,11 +11,11 @@ from mmdet.structures import SampleList
 from torch import Tensor, nn
 
 from ...errors import InputError
-from ...runs.weights import with_prefix
+from ...state_dicts import with_prefix
 from ..frozen_cache import Frozen, FrozenCache
 from ..training_model import TrainingModel, deployed_config, deployed_state, start_from
 from .adapter import Adapter
-from .lesson import DistillationLoss, Lesson
+from .distillation import Call, DistillationInputs, DistillationLoss
 from .levels import measure_levels, pair_levels
 from .teacher import Teacher
 
@@ -59,9 +59,8 @@ class ImitationDetector(TrainingModel, BaseDetector):
         self.adapters.requires_grad_(not all(loss.reads_heads for loss in built))
         # A plain list, so that the student's modules are not registered twice.
         self.watched = [self.student.neck if self.student.with_neck else self.student.backbone]
-        self.watched += [
-            part for loss in built for part in loss.prepare(self.student, self.teacher.detector, self.pairs)
-        ]
+        for loss in built:
+            self.watched += loss.prepare(self.student, self.teacher.detector, self.pairs)
         if not self.reads_heads:
             self.teacher.skip_all_but([pair.teacher for pair in self.pairs])
         self.cache = FrozenCache(cache_mb, self.data_preprocessor.pad_size_divisor)
@@ -79,34 +78,37 @@ class ImitationDetector(TrainingModel, BaseDetector):
                 f"{tuple(classes)}; distilling scores needs the same ones in the same order"
             )
 
-    def _look(self, images: Tensor, samples: SampleList) -> Frozen:
-        maps = self.teacher.look(images, samples, self.data_preprocessor)
+    def _teacher_maps(self, images: Tensor, samples: SampleList) -> Frozen:
+        """Levels that no loss reads are left empty, so that the cache does not hold them."""
+        maps = self.teacher.extract_feat(images, samples, self.data_preprocessor)
         read = range(len(maps)) if self.reads_heads else [pair.teacher for pair in self.pairs]
-        return Frozen([[one if level in read else one.new_zeros(len(one), 0, 0, 0) for level, one in enumerate(maps)]])
+        empty = images.new_zeros(len(images), 0, 0, 0)
+        return Frozen([[one if level in read else empty for level, one in enumerate(maps)]])
 
     def loss(self, batch_inputs: Tensor, batch_data_samples: SampleList) -> dict[str, Any]:
-        calls: dict[nn.Module, tuple[tuple, Any]] = {}
+        calls: dict[nn.Module, Call] = {}
 
-        def watch(module: nn.Module, inputs: tuple, output: Any) -> None:
-            calls.setdefault(module, (inputs, output))
+        def watch(module: nn.Module, args: tuple, output: Any) -> None:
+            calls.setdefault(module, Call(args, output))
 
         with ExitStack() as hooks:
             for module in self.watched:
                 hooks.enter_context(module.register_forward_hook(watch))
             losses = dict(self.student.loss(batch_inputs, batch_data_samples))
-        (teacher_maps,) = self.cache(self._look, batch_inputs, batch_data_samples).maps
-        lesson = Lesson(
+        (teacher_maps,) = self.cache(self._teacher_maps, batch_inputs, batch_data_samples).maps
+        inputs = DistillationInputs(
             student=self.student,
             teacher=self.teacher.detector,
             pairs=self.pairs,
             adapters=self.adapters,
             samples=batch_data_samples,
-            all_student_maps=calls[self.watched[0]][1],
+            all_student_maps=calls[self.watched[0]].output,
             all_teacher_maps=teacher_maps,
             calls=calls,
         )
         for number, loss in enumerate(self.losses, 1):
-            losses |= {f"{name}_{number}" if name in losses else name: value for name, value in loss(lesson).items()}
+            for name, value in loss(inputs).items():
+                losses[f"{name}_{number}" if name in losses else name] = value
         return losses
 
     def predict(self, batch_inputs: Tensor, batch_data_samples: SampleList, rescale: bool = True) -> SampleList:
@@ -115,14 +117,14 @@ class ImitationDetector(TrainingModel, BaseDetector):
     def _forward(self, batch_inputs: Tensor, batch_data_samples: SampleList | None = None) -> Any:
         return self.student._forward(batch_inputs, batch_data_samples)
 
-    def extract_feat(self, batch_inputs: Tensor) -> Any:
+    def extract_feat(self, batch_inputs: Tensor) -> Sequence[Tensor]:
         return self.student.extract_feat(batch_inputs)
 
     @classmethod
     def deployed_config(cls, cfg: dict) -> dict:
         return deployed_config(cfg["student"])
 
-    def trained_detector(self) -> Any:
+    def trained_detector(self) -> BaseDetector:
         return self.student
 
     @classmethod

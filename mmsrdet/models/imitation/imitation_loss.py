@@ -1,14 +1,15 @@
 """Fine-grained feature imitation (Wang et al., CVPR 2019)."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import torch
+from mmdet.models.detectors import BaseDetector
 from mmdet.registry import MODELS
 from torch import Tensor, nn
 
 from ...errors import InputError
-from .lesson import DistillationLoss, Lesson
+from .distillation import DistillationInputs, DistillationLoss
 from .levels import Pair
 from .masks import box_mask, fine_grained_mask
 
@@ -63,32 +64,34 @@ class FeatureImitationLoss(DistillationLoss):
             raise InputError(f"FeatureImitationLoss: mask is {mask!r}; choose 'fine_grained', 'box' or 'whole'")
         if not 0 <= psi < 1:
             raise InputError(f"FeatureImitationLoss: psi is {psi}; it must be at least 0 and below 1")
+        if mask != "fine_grained" and (psi != 0.5 or per_level):
+            raise InputError(f"FeatureImitationLoss: psi and per_level shape the 'fine_grained' mask, not {mask!r}")
         self.mask, self.psi, self.per_level, self.normalize = mask, psi, per_level, normalize
         self.loss_weight, self.start_step = loss_weight, start_step
         self.register_buffer("steps", torch.tensor(0))
 
-    def prepare(self, student: Any, teacher: Any, pairs: Sequence[Pair]) -> Sequence[nn.Module]:
+    def prepare(self, student: BaseDetector, teacher: BaseDetector, pairs: Sequence[Pair]) -> Sequence[nn.Module]:
         self.scalers = nn.ModuleList(
             _Standardiser(p.teacher_channels) if self.normalize else nn.Identity() for p in pairs
         )
         return ()
 
-    def masks(self, lesson: Lesson) -> list[Tensor]:
+    def masks(self, inputs: DistillationInputs) -> list[Tensor]:
         """(N, H, W) for each paired level."""
         if self.mask == "whole":
-            return [torch.ones_like(one[:, 0], dtype=torch.bool) for one in lesson.teacher_maps]
+            return [torch.ones_like(one[:, 0], dtype=torch.bool) for one in inputs.teacher_maps]
         if self.mask == "box":
-            levels = list(zip(lesson.sizes, lesson.pairs, strict=True))
-            each = [[box_mask(size, pair.stride, boxes) for size, pair in levels] for boxes in lesson.boxes]
+            levels = list(zip(inputs.sizes, inputs.pairs, strict=True))
+            each = [[box_mask(size, pair.stride, boxes) for size, pair in levels] for boxes in inputs.boxes]
         else:
-            each = [fine_grained_mask(lesson.anchors, b, self.psi, per_level=self.per_level) for b in lesson.boxes]
+            each = [fine_grained_mask(inputs.anchors, b, self.psi, per_level=self.per_level) for b in inputs.boxes]
         return [torch.stack(level) for level in zip(*each, strict=True)]
 
-    def forward(self, lesson: Lesson) -> dict[str, Tensor]:
-        masks = self.masks(lesson)
+    def forward(self, inputs: DistillationInputs) -> dict[str, Tensor]:
+        masks = self.masks(inputs)
         errors = []
         for mask, adapter, scaler, student, teacher in zip(
-            masks, lesson.adapters, self.scalers, lesson.student_maps, lesson.teacher_maps, strict=True
+            masks, inputs.adapters, self.scalers, inputs.student_maps, inputs.teacher_maps, strict=True
         ):
             error = (adapter.at(student, mask).float() - scaler(teacher.permute(0, 2, 3, 1)[mask].float())).square()
             errors.append(error.mean(1) if self.normalize else error.sum(1) / 2)

@@ -1,9 +1,10 @@
 """Measuring a detector's feature maps, and pairing a student's with a teacher's."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
+from mmdet.models.detectors import BaseDetector
 
 from ...errors import InputError
 from ..modes import evaluating
@@ -27,7 +28,7 @@ class Pair(NamedTuple):
 
 
 @torch.no_grad()
-def measure_levels(detector: Any) -> list[Level]:
+def measure_levels(detector: BaseDetector) -> list[Level]:
     """A level's stride is how many more pixels give it one more cell, whatever its padding and rounding."""
     with evaluating(detector):
         narrow, wide = (detector.extract_feat(torch.zeros(1, 3, _PROBE // 2, _PROBE * n)) for n in (1, 2))

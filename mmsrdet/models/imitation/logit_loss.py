@@ -6,11 +6,13 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from mmdet.models import StandardRoIHead
+from mmdet.models.detectors import BaseDetector
 from mmdet.registry import MODELS
 from torch import Tensor, nn
 
 from ...errors import InputError
-from .lesson import DistillationLoss, Lesson
+from ..sr.roi_head import SRRoIHead
+from .distillation import DistillationInputs, DistillationLoss, checked_temperature
 from .levels import Pair
 from .shuffledet_head import ShuffleDetHead
 
@@ -26,11 +28,11 @@ def _binary(logits: Tensor) -> Tensor:
     return torch.stack([logits, torch.zeros_like(logits)], dim=-1)
 
 
-def _head(detector: Any) -> Any:
+def _head(detector: BaseDetector) -> Any:
     return detector.roi_head.bbox_head if hasattr(detector, "roi_head") else detector.bbox_head
 
 
-def _layout(detector: Any) -> str:
+def _layout(detector: BaseDetector) -> str:
     """What the logits mean. A teacher's and a student's can be compared if these are equal."""
     head = _head(detector)
     if hasattr(detector, "roi_head"):
@@ -54,30 +56,34 @@ class LogitDistillationLoss(DistillationLoss):
 
     def __init__(self, *, temperature: float = 1.0, loss_weight: float = 1.0) -> None:
         super().__init__()
-        self.temperature, self.loss_weight = temperature, loss_weight
+        self.temperature, self.loss_weight = checked_temperature(self, temperature), loss_weight
 
-    def prepare(self, student: Any, teacher: Any, pairs: Sequence[Pair]) -> Sequence[nn.Module]:
+    def prepare(self, student: BaseDetector, teacher: BaseDetector, pairs: Sequence[Pair]) -> Sequence[nn.Module]:
+        if isinstance(getattr(student, "roi_head", None), SRRoIHead):  # it reorders its RoIs, and may widen them
+            raise InputError("LogitDistillationLoss cannot read a student's SRRoIHead; use a loss on feature maps")
         ours, theirs = _layout(student), _layout(teacher)
         if ours != theirs:
             raise InputError(f"LogitDistillationLoss: the student gives {ours}, but the teacher gives {theirs}")
-        return [_head(student), *([student.roi_head.bbox_roi_extractor] if hasattr(student, "roi_head") else [])]
+        if hasattr(student, "roi_head"):
+            return [_head(student), student.roi_head.bbox_roi_extractor]
+        return [_head(student)]
 
-    def _on_rois(self, lesson: Lesson) -> Tensor:
-        rois = lesson.calls[lesson.student.roi_head.bbox_roi_extractor][0][1]
+    def _on_rois(self, inputs: DistillationInputs) -> Tensor:
+        rois = inputs.calls[inputs.student.roi_head.bbox_roi_extractor].args[1]
         with torch.no_grad():
-            theirs = lesson.teacher.roi_head._bbox_forward([one.float() for one in lesson.all_teacher_maps], rois)
-        ours = lesson.calls[_head(lesson.student)][1][0]
+            theirs = inputs.teacher.roi_head._bbox_forward([one.float() for one in inputs.all_teacher_maps], rois)
+        ours = inputs.calls[_head(inputs.student)].output[0]
         return soft_target_loss(ours, theirs["cls_score"], self.temperature).sum() / max(len(rois), 1)
 
-    def _on_anchors(self, lesson: Lesson) -> Tensor:
-        head = _head(lesson.student)
+    def _on_anchors(self, inputs: DistillationInputs) -> Tensor:
+        head = _head(inputs.student)
         with torch.no_grad():
-            taught = _head(lesson.teacher)(lesson.all_teacher_maps)
+            taught = _head(inputs.teacher)(inputs.all_teacher_maps)
 
         def logits(output: int) -> list[Tensor]:
             """The student's and the teacher's, flat, by cell and then by channel."""
-            ours = lesson.cut([lesson.calls[head][1][output][pair.student] for pair in lesson.pairs])
-            theirs = lesson.cut([taught[output][pair.teacher] for pair in lesson.pairs])
+            ours = inputs.cut([inputs.calls[head].output[output][pair.student] for pair in inputs.pairs])
+            theirs = inputs.cut([taught[output][pair.teacher] for pair in inputs.pairs])
             return [torch.cat([one.permute(0, 2, 3, 1).flatten() for one in side]).float() for side in (ours, theirs)]
 
         ours, theirs = logits(2 if isinstance(head, ShuffleDetHead) else 0)
@@ -87,6 +93,6 @@ class LogitDistillationLoss(DistillationLoss):
             total = total + (soft_target_loss(student, teacher, self.temperature) * theirs.sigmoid()).sum()
         return total / theirs.sigmoid().sum().clamp(min=1)
 
-    def forward(self, lesson: Lesson) -> dict[str, Tensor]:
-        loss = self._on_rois(lesson) if hasattr(lesson.student, "roi_head") else self._on_anchors(lesson)
+    def forward(self, inputs: DistillationInputs) -> dict[str, Tensor]:
+        loss = self._on_rois(inputs) if hasattr(inputs.student, "roi_head") else self._on_anchors(inputs)
         return {"loss_logits": self.loss_weight * loss}

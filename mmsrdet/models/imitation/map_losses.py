@@ -1,14 +1,15 @@
 """Later distillation losses on whole (N, C, H, W) maps. Each is summed over the paired levels."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 import torch.nn.functional as F
+from mmdet.models.detectors import BaseDetector
 from mmdet.registry import MODELS
 from torch import Tensor, nn
 
-from .lesson import DistillationLoss, Lesson
+from ...errors import InputError
+from .distillation import DistillationInputs, DistillationLoss, checked_temperature
 from .levels import Pair
 
 
@@ -25,7 +26,9 @@ def cwd_loss(student: Tensor, teacher: Tensor, temperature: float) -> Tensor:
     return temperature**2 * F.kl_div(ours, theirs, log_target=True, reduction="none").sum(2).mean()
 
 
-class _MapLoss(DistillationLoss):
+class MapLoss(DistillationLoss):
+    """A loss on each adapted student map and the teacher's. It is logged as `loss_` and its `name`."""
+
     name: str
 
     def __init__(self, loss_weight: float) -> None:
@@ -35,14 +38,14 @@ class _MapLoss(DistillationLoss):
     def level_loss(self, level: int, student: Tensor, teacher: Tensor) -> Tensor:
         raise NotImplementedError
 
-    def forward(self, lesson: Lesson) -> dict[str, Tensor]:
-        levels = enumerate(zip(lesson.adapted, lesson.teacher_maps, strict=True))
+    def forward(self, inputs: DistillationInputs) -> dict[str, Tensor]:
+        levels = enumerate(zip(inputs.adapted, inputs.teacher_maps, strict=True))
         losses = [self.level_loss(level, student, teacher.float()) for level, (student, teacher) in levels]
         return {f"loss_{self.name}": self.loss_weight * torch.stack(losses).sum()}
 
 
 @MODELS.register_module()
-class PKDLoss(_MapLoss):
+class PKDLoss(MapLoss):
     """Pearson distillation (Cao et al. 2022): half the mean squared error of standardised channels."""
 
     name = "pkd"
@@ -55,21 +58,21 @@ class PKDLoss(_MapLoss):
 
 
 @MODELS.register_module()
-class CWDLoss(_MapLoss):
+class CWDLoss(MapLoss):
     """Channel-wise distillation (Shu et al. 2021): KL between each channel's softmax over space."""
 
     name = "cwd"
 
     def __init__(self, *, temperature: float = 1.0, loss_weight: float = 10.0) -> None:
         super().__init__(loss_weight)
-        self.temperature = temperature
+        self.temperature = checked_temperature(self, temperature)
 
     def level_loss(self, level: int, student: Tensor, teacher: Tensor) -> Tensor:
         return cwd_loss(student, teacher, self.temperature)
 
 
 @MODELS.register_module()
-class MGDLoss(_MapLoss):
+class MGDLoss(MapLoss):
     """Masked generative distillation (Yang et al. 2022): rebuild the teacher from a student with cells dropped.
 
     The error is summed over each image, so `loss_weight` depends on the size and scale of the teacher's maps.
@@ -79,9 +82,11 @@ class MGDLoss(_MapLoss):
 
     def __init__(self, *, drop: float = 0.5, loss_weight: float = 2e-5) -> None:
         super().__init__(loss_weight)
+        if not 0 <= drop < 1:
+            raise InputError(f"MGDLoss: drop is {drop}; it must be at least 0 and below 1")
         self.drop = drop
 
-    def prepare(self, student: Any, teacher: Any, pairs: Sequence[Pair]) -> Sequence[nn.Module]:
+    def prepare(self, student: BaseDetector, teacher: BaseDetector, pairs: Sequence[Pair]) -> Sequence[nn.Module]:
         self.rebuild = nn.ModuleList(
             nn.Sequential(nn.Conv2d(width, width, 3, padding=1), nn.ReLU(True), nn.Conv2d(width, width, 3, padding=1))
             for width in (pair.teacher_channels for pair in pairs)

@@ -9,7 +9,7 @@ import torch
 from mmdet.structures.bbox import bbox_overlaps
 from torch import Tensor
 
-from ..assigners import pieces
+from ..assigners import in_chunks
 
 
 def fine_grained_mask(anchors: Sequence[Tensor], boxes: Tensor, psi: float, *, per_level: bool) -> list[Tensor]:
@@ -21,7 +21,7 @@ def fine_grained_mask(anchors: Sequence[Tensor], boxes: Tensor, psi: float, *, p
         return [fine_grained_mask([level], boxes, psi, per_level=False)[0] for level in anchors]
     flat = torch.cat([level.reshape(-1, 4) for level in anchors])
     marked = flat.new_zeros(len(flat), dtype=torch.bool)
-    for chunk in pieces(boxes, len(flat)):
+    for chunk in in_chunks(boxes, len(flat)):
         overlap = bbox_overlaps(chunk, flat)
         marked |= (overlap > psi * overlap.amax(1, keepdim=True)).any(0)
     levels = marked.split([level[..., 0].numel() for level in anchors])

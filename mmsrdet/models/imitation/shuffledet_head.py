@@ -14,6 +14,7 @@ from mmdet.structures.bbox import bbox_overlaps, bbox_xyxy_to_cxcywh
 from mmdet.utils import InstanceList
 from torch import Tensor, nn
 
+from ...errors import InputError
 from ..assigners import in_regions
 from ..detections import DenseDetectMixin, ScoredBoxes, Settings
 from ..selection import best, decode, suppress
@@ -59,6 +60,10 @@ class ShuffleDetHead(DenseDetectMixin, BaseDenseHead):
         super().__init__()
         self.num_classes = num_classes
         self.prior_generator = TASK_UTILS.build(anchor_generator)
+        if self.prior_generator.num_levels != 1:
+            raise InputError("ShuffleDetHead reads one map, so its anchor_generator must have one stride")
+        if train_cfg:
+            raise InputError("ShuffleDetHead assigns its anchors in a way of its own; remove model.train_cfg")
         self.bbox_coder = DeltaXYWHBBoxCoder()
         self.weights = dict(
             loss_bbox=box_weight, loss_cls=class_weight, loss_conf_pos=positive_weight, loss_conf_neg=negative_weight
@@ -78,7 +83,8 @@ class ShuffleDetHead(DenseDetectMixin, BaseDenseHead):
     def forward(self, maps: Sequence[Tensor]) -> tuple[list[Tensor], ...]:
         """Class logits, box deltas and confidence logits, each as a list of one map."""
         (features,) = maps
-        return tuple([part] for part in self.conv(self.dropout(features)).split(self.widths, dim=1))
+        logits, deltas, confidence = self.conv(self.dropout(features)).split(self.widths, dim=1)
+        return [logits], [deltas], [confidence]
 
     def _flatten(self, *outputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
         """Anchors (A, 4), class logits (N, A, C), deltas (N, A, 4) and confidences (N, A)."""

@@ -1,25 +1,23 @@
-"""A frozen detector that looks at a student's batch in its own way."""
+"""The frozen detector that a student learns from."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 import torch.nn.functional as F
+from mmdet.models import DetDataPreprocessor
+from mmdet.models.detectors import BaseDetector
 from mmdet.registry import MODELS
 from mmdet.structures import SampleList
-from mmengine.model import revert_sync_batchnorm
 from torch import Tensor, nn
 
 from ...errors import InputError
-from ...runs.checkpoints import classes_of, read_checkpoint, weights_of
-from ...runs.config_files import read_config
-from ...runs.folder import RunFolder
-from ...runs.weights import load_weights
-from ..frozen_cache import stack_padded
+from ..frozen_cache import round_up, stack_padded
+from ..layers import is_plain_conv, replace_modules
 from .levels import Level, measure_levels
 
 
-def renormalise(pixels: Tensor, source: Any, target: Any) -> Tensor:
+def renormalise(pixels: Tensor, source: DetDataPreprocessor, target: DetDataPreprocessor) -> Tensor:
     """Pixels as one `DetDataPreprocessor` made them, to how another would have."""
     if source._enable_normalize:
         pixels = pixels * source.std + source.mean
@@ -42,31 +40,19 @@ class _Skipped(nn.Module):
 
 
 class Teacher:
-    """Loaded strictly from a run folder, or from a config and a checkpoint.
+    """Sees each image enlarged by `scale`. `stored` are the options of `StoredDetector`, which loads it.
 
-    It sees each image enlarged by `scale`. It is not a module, so its holder cannot initialise, train or save it.
+    It is not a module, so its holder cannot initialise, train or save it.
     """
 
-    def __init__(
-        self, *, run: str | None = None, config: str | None = None, checkpoint: str | None = None, scale: int = 1
-    ) -> None:
+    def __init__(self, *, scale: int = 1, **stored: str) -> None:
         if not isinstance(scale, int) or scale < 1:
             raise InputError(f"model.teacher.scale is {scale!r}; it must be a whole number, such as 2")
+        loaded = MODELS.build(dict(type="StoredDetector", **stored))
         self.scale = scale
-        if run and not (config or checkpoint):
-            folder = RunFolder.open(run)
-            cfg, checkpoint = folder.config(), str(folder.weights)
-        elif config and checkpoint and not run:
-            cfg = read_config(config)
-        else:
-            raise InputError("model.teacher needs either `run`, a run folder, or both `config` and `checkpoint`")
-        self.source = checkpoint
-        saved = read_checkpoint(checkpoint)
-        self.classes = classes_of(saved)
-        with torch.random.fork_rng(devices=[]):  # the student starts the same with any teacher
-            self.detector: Any = revert_sync_batchnorm(MODELS.build(cfg.model))
-        load_weights(self.detector, weights_of(saved), checkpoint)
-        self.detector.requires_grad_(False).eval()
+        self.detector: BaseDetector = loaded.detector.requires_grad_(False).eval()
+        self.classes: Sequence[str] | None = loaded.classes
+        self.source: str = loaded.source
 
     def levels(self) -> list[Level]:
         """With strides in the student's pixels."""
@@ -75,26 +61,20 @@ class Teacher:
     def skip_all_but(self, levels: Sequence[int]) -> None:
         """Take out every convolution of the backbone and neck that these levels do not depend on."""
         parts = [self.detector.backbone, *([self.detector.neck] if self.detector.with_neck else [])]
-        places = [
-            (parent, name, child)
-            for part in parts
-            for parent in part.modules()
-            for name, child in parent.named_children()
-            if type(child).forward is nn.Conv2d.forward or type(child).__module__ == "mmcv.cnn.bricks.wrappers"
-            if isinstance(child, nn.Conv2d)
-        ]
+        convs = [module for part in parts for module in part.modules() if is_plain_conv(module)]
         with torch.enable_grad():
-            weights = [conv.weight.requires_grad_() for *_, conv in places]
+            weights = [conv.weight.requires_grad_() for conv in convs]
             maps = self.detector.extract_feat(torch.zeros(1, 3, 128, 128))
             total = [maps[level].sum() for level in levels]
             gradients = torch.autograd.grad(total, weights, allow_unused=True)
         self.detector.requires_grad_(False)
-        for (parent, name, conv), gradient in zip(places, gradients, strict=True):
-            if gradient is None:
-                setattr(parent, name, _Skipped(conv))
+        unread = {conv for conv, gradient in zip(convs, gradients, strict=True) if gradient is None}
+        replace_modules(self.detector, lambda module: _Skipped(module) if module in unread else None)
 
     @torch.no_grad()
-    def look(self, images: Tensor, samples: SampleList, preprocessor: nn.Module) -> tuple[Tensor, ...]:
+    def extract_feat(
+        self, images: Tensor, samples: SampleList, preprocessor: DetDataPreprocessor
+    ) -> tuple[Tensor, ...]:
         """The teacher's maps of `images`, which `preprocessor` made for the student."""
         own = self.detector.data_preprocessor
         views = []
@@ -103,6 +83,6 @@ class Teacher:
             pixels = renormalise(image[None, :, :height, :width], preprocessor, own)
             if self.scale > 1:
                 pixels = F.interpolate(pixels, scale_factor=self.scale, mode="bilinear")
-            bottom, right = (side * self.scale + -side * self.scale % own.pad_size_divisor for side in image.shape[1:])
+            bottom, right = (round_up(side * self.scale, own.pad_size_divisor) for side in image.shape[1:])
             views.append(F.pad(pixels, (0, right - pixels.shape[3], 0, bottom - pixels.shape[2]), value=own.pad_value))
         return tuple(self.detector.extract_feat(stack_padded(views)))

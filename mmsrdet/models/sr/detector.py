@@ -15,14 +15,14 @@ from mmengine.structures import InstanceData
 from torch import Tensor, nn
 
 from ...errors import InputError
-from ...runs.weights import load_weights
+from ...state_dicts import load_weights
 from ..detections import Features
 from ..frozen_cache import Frozen, FrozenCache
 from ..modes import evaluating, recording
 from ..training_model import TrainingModel, class_of
 from .early_layer import EarlyLayer
 from .roi_head import SRRoIHead, Supervision
-from .target import halve
+from .target import check_target, halve
 
 PARTS = ("backbone", "rpn", "large_predictor", "small_predictor", "generator", "discriminator")
 _TRAINING_ONLY = ("roi_head.discriminator.", "roi_head.loss_adversarial.")
@@ -45,20 +45,22 @@ class SRFasterRCNN(TrainingModel, TwoStageDetector):
     def __init__(
         self,
         *,
-        rpn_head: dict,
-        roi_head: dict,
+        rpn_head: dict | None = None,
+        roi_head: dict | None = None,
         sub_layer: str | None = None,
         target_neck: dict | None = None,
         trainable: Sequence[str] = PARTS,
         cache_mb: float = 2048,
         **detector: Any,
     ) -> None:
-        super().__init__(**detector)  # the heads are built below, once the backbone has been measured
-        if not _is_kind(roi_head, SRRoIHead) or not isinstance(roi_head.get("bbox_head"), dict):
+        one_box_head = roi_head and isinstance(roi_head.get("bbox_head"), dict) and not roi_head.get("mask_head")
+        if not (rpn_head and roi_head and one_box_head and _is_kind(roi_head, SRRoIHead)):
             raise InputError(
-                "SRFasterRCNN: roi_head must be an SRRoIHead with one bbox_head. Feature super-resolution attaches to "
-                "a Faster R-CNN, with or without an FPN; Cascade R-CNN and one-stage detectors are not supported"
+                "SRFasterRCNN needs an rpn_head, and an SRRoIHead with one bbox_head. Feature super-resolution "
+                "attaches to a Faster R-CNN, with or without an FPN; Cascade R-CNN, Mask R-CNN and "
+                "one-stage detectors are not supported"
             )
+        super().__init__(**detector)  # the heads are built below, once the backbone has been measured
         self.early_layer = None if sub_layer is None else EarlyLayer.measure(self.backbone, sub_layer)
         if _is_kind(rpn_head, RPNHead):
             rpn_head = {**rpn_head, "num_classes": 1}
@@ -68,7 +70,9 @@ class SRFasterRCNN(TrainingModel, TwoStageDetector):
             raise InputError("SRFasterRCNN: the content and adversarial losses need a target_neck")
         if unknown := set(trainable) - set(PARTS):
             raise InputError(f"SRFasterRCNN: trainable has {sorted(unknown)}; choose from {PARTS}")
-        self.target_neck = MODELS.build(target_neck) if target_neck else None
+        self.target_neck: Any = MODELS.build(target_neck) if target_neck else None
+        if self.roi_head.supervised:
+            check_target(self.target_neck, self._extractor())
         self.trainable = tuple(trainable)
         self.cache = FrozenCache(cache_mb, self.data_preprocessor.pad_size_divisor)
         for module in self._frozen_modules():
@@ -147,7 +151,6 @@ class SRFasterRCNN(TrainingModel, TwoStageDetector):
         """The half-size image's maps and the target's. Neither moves the backbone or its statistics."""
         if not self._teaching:
             return [[], []]
-        assert self.target_neck is not None
         with evaluating(self._extractor()):
             return [list(self.extract_feat(halve(images))), list(self.target_neck(self._extractor(), images))]
 
@@ -205,11 +208,9 @@ class SRFasterRCNN(TrainingModel, TwoStageDetector):
         return {key: value for key, value in state.items() if not key.startswith(_TRAINING_ONLY)}
 
     def start_from(self, state: dict[str, Tensor], source: str) -> None:
-        new = tuple(
-            part for part in ("roi_head.generator.", *_TRAINING_ONLY) if not any(key.startswith(part) for key in state)
-        )
-        fresh = {key: value for key, value in self.state_dict().items() if key.startswith(new)}
-        load_weights(self, state | fresh, source, spare=_TRAINING_ONLY)
+        addable = ("roi_head.generator.", *_TRAINING_ONLY)
+        added = tuple(part for part in addable if not any(key.startswith(part) for key in state))
+        load_weights(self, state, source, spare=_TRAINING_ONLY, optional=added)
 
 
 def _is_kind(cfg: dict, base: type) -> bool:

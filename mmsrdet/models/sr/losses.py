@@ -10,6 +10,8 @@ from mmdet.registry import MODELS
 from torch import Tensor, nn
 from torch.func import functional_call
 
+from ...errors import InputError
+
 
 def _mean(values: Tensor) -> Tensor:
     return values.sum() / max(values.numel(), 1)
@@ -21,6 +23,8 @@ class SRContentLoss(nn.Module):
 
     def __init__(self, *, lower: float, upper: float, loss_weight: float = 5.0) -> None:
         super().__init__()
+        if lower >= 4 * upper:
+            raise InputError(f"SRContentLoss: no RoI has an area above lower={lower} and within 4 × upper={upper}")
         self.lower, self.upper, self.loss_weight = lower, upper, loss_weight
 
     def eligible(self, area: Tensor) -> Tensor:
@@ -42,6 +46,8 @@ class SRAdversarialLoss(nn.Module):
 
     def __init__(self, *, threshold: float, loss_weight: float = 1.0, interval: int = 2) -> None:
         super().__init__()
+        if interval < 1:
+            raise InputError(f"SRAdversarialLoss: interval is {interval}; it must be 1 or more")
         self.threshold, self.loss_weight, self.interval = threshold, loss_weight, interval
         self.register_buffer("calls", torch.tensor(0))
 

@@ -105,11 +105,13 @@ class SRRoIHead(StandardRoIHead):
         loss_adversarial: dict | None = None,
         **standard: Any,
     ) -> None:
+        if not isinstance(bbox_head, dict) or standard.get("mask_head"):
+            raise InputError("SRRoIHead has one bbox_head and no mask_head: Cascade and Mask R-CNN are not supported")
+        if margin <= -0.5:
+            raise InputError(f"SRRoIHead: margin is {margin}, which leaves nothing of a RoI")
         super().__init__(
             bbox_roi_extractor=bbox_roi_extractor, bbox_head=bbox_head, shared_head=shared_head, **standard
         )
-        if self.with_mask:
-            raise InputError("SRRoIHead predicts boxes only; remove its mask_head")
         if (discriminator is None) != (loss_adversarial is None):
             raise InputError("SRRoIHead: give both discriminator and loss_adversarial, or neither")
         if generator is None and (loss_content or loss_adversarial):
@@ -230,12 +232,16 @@ class SRRoIHead(StandardRoIHead):
             results.append(found.as_instances(sample.scale_factor if rescale else None))
         return results
 
-    def _sample(self, proposals: InstanceList, samples: SampleList) -> tuple[Tensor, tuple[Tensor, ...]]:
+    def _sample(
+        self, features: Features, proposals: InstanceList, samples: SampleList
+    ) -> tuple[Tensor, tuple[Tensor, ...]]:
         """The RoIs to train on, and the box head's four targets for them."""
+        truths, ignored_regions, _ = unpack_gt_instances(samples)
         sampled = []
-        for found, truth, ignored in zip(proposals, *unpack_gt_instances(samples)[:2], strict=True):
+        for image, (found, truth, ignored) in enumerate(zip(proposals, truths, ignored_regions, strict=True)):
             priors = InstanceData(priors=found.bboxes)
-            sampled.append(self.bbox_sampler.sample(self.bbox_assigner.assign(priors, truth, ignored), priors, truth))
+            assigned = self.bbox_assigner.assign(priors, truth, ignored)
+            sampled.append(self.bbox_sampler.sample(assigned, priors, truth, feats=features.of_image(image)))
         return bbox2roi([result.priors for result in sampled]), self.bbox_head.get_targets(sampled, self.train_cfg)
 
     def loss(
@@ -247,14 +253,15 @@ class SRRoIHead(StandardRoIHead):
     ) -> dict[str, Tensor]:
         """`loss_cls` and `loss_bbox`, the same with `loss_small_` for a small predictor, and those of `supervision`."""
         features = _as_features(x)
-        rois, targets = self._sample(rpn_results_list, batch_data_samples)
+        rois, targets = self._sample(features, rpn_results_list, batch_data_samples)
         large_learns = _trains(self.bbox_head) or features.pyramid[0].requires_grad
         routed, losses = self._route(features, rois, supervision, skip_large=not large_learns)
         for places, scores, deltas, small in routed:
             own = self.bbox_head.loss(scores, deltas, rois[places], *(target[places] for target in targets))
             prefix = "loss_small" if small else "loss"
             # With no RoIs mmdet leaves the key out; the empty sum keeps it, tied to the graph.
-            own.setdefault("loss_cls", scores.sum())
+            if not len(places):
+                own.setdefault("loss_cls", scores.sum())
             losses |= {name.replace("loss", prefix, 1): value for name, value in own.items() if "loss" in name}
         return losses
 

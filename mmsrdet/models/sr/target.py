@@ -86,4 +86,22 @@ class SRTargetNeck(nn.Module):
 
     @torch.no_grad()
     def forward(self, backbone: nn.Module, images: Tensor) -> tuple[Tensor, ...]:
+        """Maps of the shapes that `backbone` gives for these (N, 3, H, W) images, with no gradient."""
         return self.extract(backbone, images)
+
+
+@torch.no_grad()
+def check_target(neck: nn.Module, backbone: nn.Module) -> None:
+    """Raise unless the target's cells line up with the backbone's, which fails for a layer that pads by itself."""
+    image = torch.zeros(1, 3, 64, 64)
+    with evaluating(backbone):
+        shapes = [level.shape for level in backbone(image)]
+    try:
+        lines_up = [level.shape for level in neck(backbone, image)] == shapes
+    except RuntimeError:
+        lines_up = False
+    if not lines_up:
+        raise InputError(
+            "SRTargetNeck cannot dilate this backbone, whose maps then change size; use form='naive', or a backbone "
+            "whose convolutions are padded in the usual way"
+        )

@@ -179,7 +179,7 @@ def test_a_teacher_at_twice_the_size_pairs_with_the_finer_level(base_run):
 
     model, (images, samples) = taught([FINE]), batch(MIXED_BOXES)
     assert [(pair.student, pair.teacher, pair.stride) for pair in model.pairs] == [(1, 0, 8)]
-    (seen,) = model.teacher.look(images, samples, model.data_preprocessor)
+    (seen,) = model.teacher.extract_feat(images, samples, model.data_preprocessor)
     enlarged = torch.nn.functional.interpolate(images, (192, 256), mode="bilinear")
     torch.testing.assert_close(seen, model.teacher.detector.extract_feat(enlarged)[0], atol=1e-4, rtol=1e-4)
     assert "neck" in {name.split(".")[1] for name in reached(model, model.loss(images, samples)["loss_imitation"])}

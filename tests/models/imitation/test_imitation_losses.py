@@ -11,7 +11,7 @@ from torchvision.ops import box_iou
 from mmsrdet.models import FeatureImitationLoss, MGDLoss
 from mmsrdet.models.imitation import masks
 from mmsrdet.models.imitation.adapter import Adapter
-from mmsrdet.models.imitation.lesson import Lesson
+from mmsrdet.models.imitation.distillation import DistillationInputs
 from mmsrdet.models.imitation.levels import Pair
 from mmsrdet.models.imitation.logit_loss import soft_target_loss
 from mmsrdet.models.imitation.map_losses import cwd_loss, pkd_loss
@@ -58,26 +58,28 @@ def test_the_adapter_at_marked_cells_equals_the_convolution(kernel_size, share):
     torch.testing.assert_close(adapter.at(x, mask), adapter(x).permute(0, 2, 3, 1)[mask])
 
 
-def lesson_of(student, teacher, boxes):
+def inputs_of(student, teacher, boxes):
     """One level at stride 16, whose adapter is the identity, for a student with no anchors."""
     channels = student.shape[1]
     adapter = Adapter(channels, channels)
     nn.init.dirac_(adapter.weight)
     nn.init.zeros_(adapter.bias)
     pairs = [Pair(0, 0, 16, channels, channels)]
-    return Lesson(SimpleNamespace(), None, pairs, [adapter], [sample(one) for one in boxes], [student], [teacher], {})
+    return DistillationInputs(
+        SimpleNamespace(), None, pairs, [adapter], [sample(one) for one in boxes], [student], [teacher], {}
+    )
 
 
-def prepared(loss, lesson):
-    loss.prepare(None, None, lesson.pairs)
+def prepared(loss, inputs):
+    loss.prepare(None, None, inputs.pairs)
     return loss
 
 
 def test_the_papers_loss_by_hand_after_its_delay():
     teacher = torch.arange(12.0).view(2, 2, 1, 3)
-    lesson = lesson_of(torch.zeros(2, 2, 1, 3), teacher, [[[0, 0, 20, 10]], [[40, 0, 44, 4]]])
-    loss = prepared(FeatureImitationLoss(mask="box", normalize=False, loss_weight=0.01, start_step=1), lesson)
-    first, second = loss(lesson), loss(lesson)
+    inputs = inputs_of(torch.zeros(2, 2, 1, 3), teacher, [[[0, 0, 20, 10]], [[40, 0, 44, 4]]])
+    loss = prepared(FeatureImitationLoss(mask="box", normalize=False, loss_weight=0.01, start_step=1), inputs)
+    first, second = loss(inputs), loss(inputs)
     assert first["loss_imitation"] == 0
     assert second["loss_imitation"].item() == pytest.approx(0.01 * (0 + 1 + 9 + 16 + 64 + 121) / (2 * 3))
     assert second["mask_coverage"] == 0.5
@@ -86,24 +88,24 @@ def test_the_papers_loss_by_hand_after_its_delay():
 @pytest.mark.parametrize("scale", [1e-3, 1, 1e3])
 def test_the_default_loss_does_not_depend_on_the_teachers_scale(scale):
     torch.manual_seed(0)
-    lesson = lesson_of(torch.zeros(1, 4, 8, 8), (torch.randn(1, 4, 8, 8) + 3) * scale, [[[30, 30, 90, 90]]])
-    loss = prepared(FeatureImitationLoss(loss_weight=1), lesson)
-    assert loss(lesson)["loss_imitation"].item() == pytest.approx(1, abs=0.02)
+    inputs = inputs_of(torch.zeros(1, 4, 8, 8), (torch.randn(1, 4, 8, 8) + 3) * scale, [[[30, 30, 90, 90]]])
+    loss = prepared(FeatureImitationLoss(loss_weight=1), inputs)
+    assert loss(inputs)["loss_imitation"].item() == pytest.approx(1, abs=0.02)
 
 
 def test_an_anchor_free_student_gets_a_mask_around_the_object():
-    lesson = lesson_of(torch.zeros(1, 1, 9, 9), torch.zeros(1, 1, 9, 9), [[[40, 40, 104, 104]]])
-    (mask,) = FeatureImitationLoss().masks(lesson)
+    inputs = inputs_of(torch.zeros(1, 1, 9, 9), torch.zeros(1, 1, 9, 9), [[[40, 40, 104, 104]]])
+    (mask,) = FeatureImitationLoss().masks(inputs)
     # Squares of 64 px: IoU is 1 on the centre cell, 0.6 one cell to the side, and 0.39 on the diagonal.
     assert mask[0].nonzero().tolist() == [[3, 4], [4, 3], [4, 4], [4, 5], [5, 4]]
 
 
 @pytest.mark.parametrize("mask", ["fine_grained", "box"])
 def test_with_no_objects_the_loss_is_zero_and_tied_to_the_adapter(mask):
-    lesson = lesson_of(torch.ones(1, 2, 3, 3), torch.zeros(1, 2, 3, 3), [[]])
-    value = prepared(FeatureImitationLoss(mask=mask), lesson)(lesson)["loss_imitation"]
+    inputs = inputs_of(torch.ones(1, 2, 3, 3), torch.zeros(1, 2, 3, 3), [[]])
+    value = prepared(FeatureImitationLoss(mask=mask), inputs)(inputs)["loss_imitation"]
     value.backward()
-    assert value == 0 and lesson.adapters[0].weight.grad.eq(0).all()
+    assert value == 0 and inputs.adapters[0].weight.grad.eq(0).all()
 
 
 def test_pkd_is_one_less_the_correlation():
@@ -122,7 +124,7 @@ def test_cwd_and_soft_targets_by_hand():
 
 def test_mgd_counts_the_dropped_cells():
     torch.manual_seed(0)
-    lesson = lesson_of(torch.ones(2, 1, 50, 50), torch.ones(2, 1, 50, 50), [[], []])
+    inputs = inputs_of(torch.ones(2, 1, 50, 50), torch.ones(2, 1, 50, 50), [[], []])
     loss = MGDLoss(drop=0.3, loss_weight=1)
     loss.rebuild = nn.ModuleList([nn.Identity()])
-    assert loss(lesson)["loss_mgd"].item() == pytest.approx(0.3 * 2500, rel=0.06)
+    assert loss(inputs)["loss_mgd"].item() == pytest.approx(0.3 * 2500, rel=0.06)
