@@ -1,6 +1,7 @@
-"""Detect objects in images, and write DIR/results.json and pictures."""
+"""Detect objects in images, and write DIR/results.json, pictures and, for georeferenced files, GeoJSON."""
 
 from mmsrdet import cli
+from mmsrdet.datasets.decoding import add_decoding, decoding_options
 from mmsrdet.errors import raise_all, run_command
 
 
@@ -10,6 +11,7 @@ def main() -> None:
     parser.add_argument("images", nargs="+", metavar="IMAGES", help="files, and folders to search at any depth")
     parser.add_argument("--out", required=True, metavar="DIR")
     parser.add_argument("--tile", type=cli.positive, metavar="PIXELS", help="detect in overlapping tiles of this side")
+    add_decoding(parser)
     parser.add_argument("--score-thr", type=cli.fraction, default=0.3, help="for the pictures (default: %(default)s)")
     parser.add_argument("--no-pictures", action="store_true")
     parser.add_argument("--device", help="such as cpu or cuda:0 (default: a GPU if there is one)")
@@ -20,7 +22,7 @@ def main() -> None:
 
     draw_above = None if args.no_pictures else args.score_thr
     options = dict(tile=args.tile, device=args.device, draw_above=draw_above, overwrite=args.overwrite)
-    done, problems = predict_files(args.model, args.images, args.out, **options)
+    done, problems = predict_files(args.model, args.images, args.out, **options, **decoding_options(args))
     print(f"Wrote the results for {done} image{'s' * (done != 1)} to {args.out}")
     raise_all("Not everything was done", problems)
 

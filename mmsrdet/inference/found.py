@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..datasets.decoding import PLAIN, Decoding
+
 
 @dataclass(frozen=True)
 class Found:
@@ -22,7 +24,15 @@ class Found:
 
     @classmethod
     def joined(cls, parts: Sequence["Found"]) -> "Found":
-        return cls(*(np.concatenate([getattr(part, key) for part in parts]) for key in ("boxes", "scores", "labels")))
+        parts = parts or [cls(np.zeros((0, 4), np.float32), np.zeros(0, np.float32), np.zeros(0, np.int64))]
+        return cls(
+            np.concatenate([part.boxes for part in parts]),
+            np.concatenate([part.scores for part in parts]),
+            np.concatenate([part.labels for part in parts]),
+        )
+
+    def ranked(self) -> "Found":
+        return self[np.argsort(-self.scores, kind="stable")]
 
 
 class Model:
@@ -32,6 +42,8 @@ class Model:
     tile: int | None = None  # as the run was validated
     scale: float | None = None  # by which it resizes; None if it resizes every image to one size
     batch_pixels = 0  # how much it gains from seeing at once
+    decoding: Decoding = PLAIN  # as its training images were read
+    fixed_caps = True  # whether it keeps no more proposals and detections in a large image than in a small one
 
     def __call__(self, images: Sequence[np.ndarray]) -> list[Found]:
         """The images are (H, W, 3), 8-bit BGR, and all of one size."""

@@ -1,24 +1,29 @@
 """The Python API: load a run folder or an ONNX file, and call it on images."""
 
 import os
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar, overload
+from typing import overload
 
 import numpy as np
 
-from ..datasets.images import check_size, inspect, read_image, to_bgr8
+from ..datasets.cells import SURVEY_SIDE
+from ..datasets.decoding import PLAIN, Bands, Decoding
+from ..datasets.images import from_array, open_image, read_image
 from ..datasets.sizing import TILE_SIDE, WHOLE_SIDE
+from ..datasets.windows import Windowed, size_of
 from ..errors import InputError
 from ..files import PathLike
-from ..progress import progress
 from .found import Found, Model
+from .prefetch import prefetch
 from .tiling import check_tile, detect_in_tiles
 
 Image = PathLike | np.ndarray
-T = TypeVar("T")
+
+_SMALL_TILE = 512  # in the network's pixels: what fixed caps are sure to have room for
+_CONFIDENT = 0.3
+_CROWD = 5  # fewer confident detections than this have not used up any cap
 
 
 def open_model(path: PathLike, device: str | None = None) -> Model:
@@ -35,41 +40,42 @@ def open_model(path: PathLike, device: str | None = None) -> Model:
     return TorchModel.of_run(run, device)
 
 
-def load_image(image: Image) -> np.ndarray:
-    if isinstance(image, np.ndarray):
-        check_size("the array", *(*image.shape, 1, 1)[1::-1])
-        return to_bgr8(image)
-    if not isinstance(image, str | os.PathLike):
-        raise InputError(f"an image is a path or a NumPy array, not a {type(image).__name__}")
-    inspect(image, whole=False)
-    return read_image(image)
+def load_image(image: Image, decoding: Decoding = PLAIN) -> np.ndarray:
+    """All of a file or an array, as (H, W, 3) 8-bit BGR."""
+    return from_array(image, decoding) if isinstance(image, np.ndarray) else read_image(image, decoding)
 
 
-def ahead(function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[Future[T]]:
-    """`function` of each item, run in a thread one item before it is asked for."""
-    with ThreadPoolExecutor(1) as pool:
-        waiting: deque[Future[T]] = deque()
-        for item in items:
-            waiting.append(pool.submit(function, item))
-            if len(waiting) > 1:
-                yield waiting.popleft()
-        yield from waiting
+def _confident(found: Found) -> int:
+    return int((found.scores >= _CONFIDENT).sum())
 
 
 class Predictor:
-    """Detects objects in paths, or in arrays as OpenCV reads them: grey, BGR or BGRA, with 8 or 16 bits.
+    """Detects objects in paths, or in arrays of any depth: grey, BGR or BGRA as OpenCV reads them, or more bands.
 
     Args:
         model: a finished run folder or an exported `.onnx` file.
-        tile: the side of the tiles, in the image's pixels. By default, as the run was validated.
+        tile: the side of the tiles, in the image's pixels. By default, as the run was validated, and otherwise
+            only for images that are too large to see whole.
         device: such as "cpu" or "cuda:0". By default a GPU, if the runtime has one.
+        bands: the three bands to use as red, green and blue, counted from 1. By default, as in training.
+        exif: whether to turn a file as its EXIF orientation says. By default, as in training.
     """
 
-    def __init__(self, model: PathLike | Model, *, tile: int | None = None, device: str | None = None) -> None:
+    def __init__(
+        self,
+        model: PathLike | Model,
+        *,
+        tile: int | None = None,
+        device: str | None = None,
+        bands: Bands | None = None,
+        exif: bool | None = None,
+    ) -> None:
         if tile is not None:
             check_tile(tile)
         self.model = open_model(model, device) if isinstance(model, str | os.PathLike) else model
         self.tile = tile or self.model.tile
+        trained = self.model.decoding
+        self.decoding = replace(trained, bands=bands or trained.bands, exif=trained.exif if exif is None else exif)
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -82,41 +88,73 @@ class Predictor:
     def __call__(self, images: Image | Iterable[Image]) -> Found | list[Found]:
         """The detections in one image, or a list of those in each of many."""
         if isinstance(images, str | np.ndarray) or not isinstance(images, Iterable):
-            return self._detect([load_image(images)])[0]
+            return self.detect([self.open(images)])[0]
         return list(self.each(images))
 
     def each(self, images: Iterable[Image]) -> Iterator[Found]:
         """The same, one image at a time and in flat memory."""
-        return (found for _, found in self.with_pixels(future.result() for future in ahead(load_image, images)))
+        return self.each_opened(future.result() for future in prefetch(self.open, images))
 
-    def with_pixels(self, images: Iterable[np.ndarray]) -> Iterator[tuple[np.ndarray, Found]]:
-        """Each 8-bit BGR image and its detections. Neighbours of one size share a batch."""
-        batch: list[np.ndarray] = []
+    def open(self, image: Image) -> Windowed:
+        """The image as the model is to see it. A large TIFF file is decoded only as it is sliced."""
+        if isinstance(image, np.ndarray):
+            return from_array(image, self.decoding)
+        if not isinstance(image, str | os.PathLike):
+            raise InputError(f"an image is a path or a NumPy array, not a {type(image).__name__}")
+        return open_image(image, self.decoding)
+
+    def each_opened(self, images: Iterable[Windowed]) -> Iterator[Found]:
+        for batch in self.batches(images):
+            yield from self.detect(batch)
+
+    def batches(self, images: Iterable[Windowed]) -> Iterator[list[Windowed]]:
+        """Neighbours of one size, as many as the model gains from seeing at once."""
+        batch: list[Windowed] = []
         for image in images:
             if batch and image.shape != batch[0].shape:
-                yield from zip(batch, self._detect(batch), strict=True)
+                yield batch
                 batch = []
             batch.append(image)
-            if len(batch) >= self._batch_size(image):
-                yield from zip(batch, self._detect(batch), strict=True)
+            if len(batch) >= self._batch_size(*size_of(image)):
+                yield batch
                 batch = []
         if batch:
-            yield from zip(batch, self._detect(batch), strict=True)
+            yield batch
 
-    def _batch_size(self, image: np.ndarray) -> int:
+    def detect(self, batch: Sequence[Windowed]) -> list[Found]:
+        """The detections in opened images of one size."""
+        width, height = size_of(batch[0])
+        if tile := self._tile_for(width, height):
+            return [self._in_tiles(image, tile) for image in batch]
+        results = self.model([image[:, :] for image in batch])
+        return [self._past_fixed_caps(image, found) for image, found in zip(batch, results, strict=True)]
+
+    def _batch_size(self, width: int, height: int) -> int:
         # A model that resizes to one size may be given far more pixels than the image has.
-        pixels = image[..., 0].size * self.model.scale**2 if self.model.scale else max(image[..., 0].size, 1 << 20)
+        pixels = width * height * self.model.scale**2 if self.model.scale else max(width * height, 1 << 20)
         return int(np.clip(self.model.batch_pixels // pixels, 1, 32))
 
-    def _detect(self, images: Sequence[np.ndarray]) -> list[Found]:
-        tile, scale = self.tile, self.model.scale
-        if not tile and scale and images[0][..., 0].size * scale**2 > WHOLE_SIDE**2:
-            tile = round(TILE_SIDE / scale)
-        if tile and max(images[0].shape[:2]) > tile:
-            return [detect_in_tiles(self._in_batches, image, tile) for image in images]
-        return self.model(images)
+    def _tile_for(self, width: int, height: int) -> int | None:
+        if self.tile:
+            return self.tile if max(width, height) > self.tile else None
+        if not (scale := self.model.scale):
+            return TILE_SIDE if width * height >= SURVEY_SIDE**2 else None
+        if width * height * scale**2 <= WHOLE_SIDE**2:
+            return None
+        return round((_SMALL_TILE if self.model.fixed_caps else TILE_SIDE) / scale)
 
-    def _in_batches(self, tiles: Sequence[np.ndarray]) -> list[Found]:
-        size = self._batch_size(tiles[0])
-        starts = progress(range(0, len(tiles), size), "Tiles")
-        return [found for start in starts for found in self.model(tiles[start : start + size])]
+    def _in_tiles(self, image: Windowed, tile: int) -> Found:
+        return detect_in_tiles(self.model, image, tile, batch=self._batch_size(tile, tile))
+
+    def _past_fixed_caps(self, image: Windowed, found: Found) -> Found:
+        """`found`, unless small tiles show that the model's caps have cut it short.
+
+        The size of image that the caps were made for is not known, so a result that they have not harmed is kept.
+        """
+        (width, height), scale = size_of(image), self.model.scale
+        if self.tile or not self.model.fixed_caps or not scale:
+            return found
+        if width * height * scale**2 <= 1.5 * _SMALL_TILE**2 or _confident(found) < _CROWD:
+            return found
+        in_tiles = self._in_tiles(image, round(_SMALL_TILE / scale))
+        return in_tiles if _confident(in_tiles) > 1.1 * _confident(found) + 2 else found

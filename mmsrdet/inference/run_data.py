@@ -1,12 +1,17 @@
 """A run's own images, for checking, calibrating and scoring what is made of it."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
-from ..datasets.images import read_image
+from ..datasets.decoding import Decoding
+from ..datasets.images import open_image, open_record
 from ..datasets.records import Labels
+from ..datasets.windows import Windowed, is_blank, size_of, tiles_of
 from ..errors import InputError
 from ..evaluation.boxes import Detections, Metrics
 from ..evaluation.coco import score_coco
@@ -14,27 +19,48 @@ from ..files import PathLike
 from ..progress import progress
 from ..runs.folder import RunFolder
 from .image_files import find_images
-from .predictor import Predictor, ahead
+from .predictor import Predictor
+from .prefetch import prefetch
+
+T = TypeVar("T")
+
+
+def _spread(items: Sequence[T], count: int) -> list[T]:
+    return [items[place] for place in np.unique(np.linspace(0, len(items) - 1, count).round().astype(int))]
 
 
 def sample_images(source: RunFolder | Sequence[PathLike], count: int, *, split: str = "train") -> list[Path]:
     """At most `count`, evenly spread over a run's images or over these files and folders."""
-    if isinstance(source, RunFolder):
-        try:
-            paths = [Path(record.path) for record in source.labels(split).records]
-        except InputError as error:
-            raise InputError(f"{error}\n--images DIR can stand in for the data of {source.path}") from None
-    else:
-        paths = list(find_images(source).values())
-    return [paths[place] for place in np.unique(np.linspace(0, len(paths) - 1, count).round().astype(int))]
+    if not isinstance(source, RunFolder):
+        return _spread(list(find_images(source).values()), count)
+    try:
+        return _spread([Path(record.path) for record in source.labels(split).records], count)
+    except InputError as error:
+        raise InputError(f"{error}\n--images DIR can stand in for the data of {source.path}") from None
+
+
+def _windows_with_data(image: Windowed, side: int) -> Iterator[np.ndarray]:
+    tiles = tiles_of(*size_of(image), side)
+    windows = (image[y1:y2, x1:x2] for x1, y1, x2, y2 in np.random.default_rng(0).permutation(tiles))
+    return (window.copy() for window in windows if len(tiles) == 1 or not is_blank(window))
+
+
+def sample_pixels(
+    source: RunFolder | Sequence[PathLike], count: int, side: int, decoding: Decoding
+) -> list[np.ndarray]:
+    """At most `count` images, or windows of `side` px from larger ones, as (H, W, 3) 8-bit BGR."""
+    paths = sample_images(source, count)
+    each = math.ceil(count / len(paths))
+    pixels = [one for path in paths for one in islice(_windows_with_data(open_image(path, decoding), side), each)]
+    if not pixels:
+        raise InputError(f"{paths[0]}: is blank")
+    return _spread(pixels, count)
 
 
 def detect_all(predictor: Predictor, labels: Labels) -> Detections:
-    images = ahead(lambda record: read_image(record.path, stated=(record.height, record.width)), labels.records)
-    each = predictor.with_pixels(future.result() for future in images)
-    return Detections.of_images(
-        [(f.labels, f.boxes, f.scores) for _, f in progress(each, "Scoring", len(labels.records))]
-    )
+    images = prefetch(lambda record: open_record(record, predictor.decoding), labels.records)
+    each = progress(predictor.each_opened(future.result() for future in images), "Scoring", len(labels.records))
+    return Detections.of_images([(found.labels, found.boxes, found.scores) for found in each])
 
 
 def score_on_validation(predictor: Predictor, run: RunFolder) -> Metrics:

@@ -37,9 +37,7 @@ class SahiModel(Model):
         for image in images:
             found = get_sliced_prediction(image[..., ::-1].copy(), self.model, **options).object_prediction_list
             boxes = np.array([one.bbox.to_xyxy() for one in found], np.float32).reshape(-1, 4)
-            scores, labels = (
-                np.array([one.score.value for one in found]),
-                np.array([one.category.id for one in found], int),
-            )
-            results.append(Found(boxes, scores, labels)[np.argsort(-scores, stable=True)])
+            scores = np.array([one.score.value for one in found])
+            labels = np.array([one.category.id for one in found], int)
+            results.append(Found(boxes, scores, labels).ranked())
         return results

@@ -7,7 +7,7 @@ import pytest
 from mmsrdet.evaluation.boxes import overlaps
 from mmsrdet.inference import Found, Predictor
 from mmsrdet.inference.found import Model
-from mmsrdet.inference.tiling import tiles_of
+from mmsrdet.datasets.windows import tiles_of
 
 
 class Patches(Model):
