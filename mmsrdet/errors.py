@@ -1,9 +1,11 @@
 """The error for what a user can put right, and the way commands report it."""
 
+import atexit
 import sys
 from collections.abc import Callable, Sequence
 
 MAX_LISTED = 200
+_INTERRUPTED = 130  # a shell's status for Ctrl-C
 
 
 class InputError(ValueError):
@@ -20,10 +22,35 @@ def raise_all(heading: str, problems: Sequence[str]) -> None:
     raise InputError("\n  ".join(lines))
 
 
-def run_command(main: Callable[[], None]) -> None:
-    """Run a command, ending with one message and no traceback if its input or a file is at fault."""
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+def _exit_status(main: Callable[[], None]) -> int | str | None:
+    """What to give `sys.exit`. A message is printed, and stands for status 1."""
     try:
         main()
+    except SystemExit as stop:
+        return stop.code
     except (InputError, OSError) as error:
-        sys.exit(f"error: {error}")
+        return f"error: {error}"
+    except MemoryError as error:
+        return f"error: there is not enough memory. {error}"
+    except KeyboardInterrupt:
+        print("\nInterrupted.", file=sys.stderr)
+        return _INTERRUPTED
+    return None
+
+
+def _end_mim() -> None:
+    from .compat.mim import end_mim_quietly
+
+    sys.stdout.flush()
+    sys.stderr.flush()
+    end_mim_quietly()
+
+
+def run_command(main: Callable[[], None]) -> None:
+    """Run a command. If its input or a file is at fault, or on Ctrl-C, it ends with one message and no traceback."""
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    atexit.register(_end_mim)  # before any library's handlers, so that it runs after them
+    status = _exit_status(main)
+    if status:
+        sys.exit(status)
+    atexit.unregister(_end_mim)

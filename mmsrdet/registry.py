@@ -1,5 +1,9 @@
-"""Tell mmdet's registries where our components are."""
+"""Tell mmdet's registries where our components are, and mmengine's checkpoint loader about `hf://`."""
 
+from types import ModuleType
+from typing import Any
+
+import wrapt
 from mmdet import registry
 from mmengine.registry import Registry
 
@@ -11,6 +15,8 @@ for _registry, _location in [
     (registry.TRANSFORMS, "mmsrdet.datasets.transforms"),
     (registry.METRICS, "mmsrdet.evaluation.metric"),
     (registry.HOOKS, "mmsrdet.engine.hooks"),
+    (registry.HOOKS, "mmsrdet.engine.guest"),
+    (registry.RUNNERS, "mmsrdet.engine.guest"),
     (registry.LOOPS, "mmsrdet.inference.loops"),
     (registry.OPTIM_WRAPPERS, "mmsrdet.engine.precision"),
 ]:
@@ -21,3 +27,17 @@ for _registry, _location in [
 for _registry in vars(registry).values():
     if isinstance(_registry, Registry):
         Registry(_registry.name, parent=_registry, scope="mmsrdet", locations=_registry._locations)
+
+
+def load_from_hub(source: str, map_location: Any = None) -> dict[str, Any]:
+    from .runs.checkpoints import read_checkpoint
+
+    return read_checkpoint(source, map_location)
+
+
+def _add_hub_scheme(checkpoint: ModuleType) -> None:
+    if "hf://" not in checkpoint.CheckpointLoader._schemes:
+        checkpoint.CheckpointLoader.register_scheme("hf://", load_from_hub)
+
+
+wrapt.register_post_import_hook(_add_hub_scheme, "mmengine.runner.checkpoint")

@@ -1,6 +1,5 @@
-"""All that bridges MMDetection 3.3 and today's torch."""
+"""All that bridges MMDetection 3.3, mim and today's torch."""
 
-import importlib
 import importlib.util
 import sys
 from importlib.machinery import ModuleSpec
@@ -23,15 +22,7 @@ def _allow_config_bases(utils: ModuleType) -> None:
     utils.MODULE2PACKAGE["mmsrdet"] = "mmsrdet"
 
 
-def _register_loaders(checkpoint: ModuleType) -> None:
-    def load(source: str, map_location: object = None) -> dict:
-        return importlib.import_module("mmsrdet.runs.checkpoints").read_checkpoint(source)
-
-    checkpoint.CheckpointLoader.register_scheme(["", "hf://"], load, force=True)
-
-
 def install() -> None:
-    """Put the bridges in place without importing torch."""
+    """Add the ops stand-in and `mmsrdet::` bases, without importing torch or replacing anything."""
     sys.meta_path.append(_OpsFinder())
     wrapt.register_post_import_hook(_allow_config_bases, "mmengine.config.utils")
-    wrapt.register_post_import_hook(_register_loaders, "mmengine.runner.checkpoint")

@@ -1,7 +1,7 @@
-"""Reading a config: command-line options, the `data_root` and `classes` shortcuts, and stages."""
+"""Reading a config: command-line options, the `data_root` shortcut, and stages."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -11,29 +11,46 @@ from mmengine import Config
 from ..datasets.source import Source
 from ..errors import InputError
 from ..files import PathLike
-from ..runs.config_files import of_type, read_config, walk
+from ..runs.config_files import DATA_PATHS, of_type, read_config, walk
 
 SPLITS = ("train", "val", "test")
 
 
-def _give_way(overrides: Any, dotted_key: str, value: Any) -> None:
-    """Let an option reach a stage: drop the stage's own value, or set it in a part that inherits nothing."""
+def datasets_of(cfg: Config, splits: Sequence[str] = SPLITS) -> list[dict]:
+    """The config of each `DetectionDataset` in these splits' loaders."""
+    return of_type([cfg.get(f"{split}_dataloader") for split in splits], "DetectionDataset")
+
+
+def _override_in_stage(overrides: Any, dotted_key: str, value: Any) -> None:
+    """Let an option win over a stage: drop the stage's own value, or set it in a part that inherits nothing."""
+    if not isinstance(overrides, dict):
+        return
     head, _, rest = dotted_key.partition(".")
-    if isinstance(overrides, dict) and overrides.get("_delete_"):
+    if overrides.get("_delete_"):
         part = Config(dict(overrides))
         part.merge_from_dict({dotted_key: value})
         overrides.update(part.to_dict())
-    elif isinstance(overrides, dict) and head in overrides:
-        _give_way(overrides[head], rest, value) if rest else overrides.pop(head)
+    elif head in overrides and rest:
+        _override_in_stage(overrides[head], rest, value)
+    elif head in overrides:
+        del overrides[head]
 
 
 def _move_data(cfg: Config, new_root: str) -> None:
     """Repoint the paths that were made from the old `data_root` when the config was read."""
     old_root = cfg.get("data_root")
-    for _, part in walk(cfg._cfg_dict) if old_root else ():
-        for key in ("data_root", "ann_file"):
-            if part.get(key) and Path(part[key]).is_relative_to(old_root):
-                part[key] = str(Path(new_root, Path(part[key]).relative_to(old_root)))
+    if not old_root:
+        return
+    for _, part in walk(cfg._cfg_dict):
+        # A data set's relative paths start from its root, and so move with it.
+        has_root = "data_root" in part or part.get("type") == "DetectionDataset"
+        for key in DATA_PATHS:
+            if not isinstance(part.get(key), str):
+                continue
+            path = Path(part[key])
+            follows_root = has_root and key != "data_root" and not path.is_absolute()
+            if part[key] and not follows_root and path.is_relative_to(old_root):
+                part[key] = str(Path(new_root, path.relative_to(old_root)))
 
 
 def load_config(path: PathLike, options: Mapping[str, Any] | None = None) -> Config:
@@ -41,12 +58,12 @@ def load_config(path: PathLike, options: Mapping[str, Any] | None = None) -> Con
     cfg = read_config(path)
     options = dict(options or {})
     stages = cfg.get("stages") or {}
-    for key in options:
+    for key, value in options.items():
         head, _, rest = key.partition(".")
         if head == "stages" and rest and rest.partition(".")[0] not in stages:
             raise InputError(f"{key}: {path} has no such stage; it has {', '.join(stages) or 'none'}")
         for overrides in stages.values():
-            _give_way(overrides, key, options[key])
+            _override_in_stage(overrides, key, value)
     if "data_root" in options:
         options["data_root"] = str(options["data_root"])
         _move_data(cfg, options["data_root"])
@@ -56,20 +73,22 @@ def load_config(path: PathLike, options: Mapping[str, Any] | None = None) -> Con
     cfg.setdefault("default_scope", "mmdet")
     if "model" not in cfg:
         raise InputError(f"{path}: the config has no model")
-    _bind_data(cfg)
+    bind_data(cfg)
     return cfg
 
 
-def _bind_data(cfg: Config) -> None:
+def _absolute(path: str) -> str:
+    return str(Path(path).expanduser().resolve())
+
+
+def bind_data(cfg: Config) -> None:
     """Give our data sets the config's `data_root`, made absolute, and our metrics their data set."""
-    ours = [of_type(cfg.get(f"{split}_dataloader"), "DetectionDataset") for split in SPLITS]
-    if any(ours) and cfg.get("data_root"):
-        cfg.data_root = str(Path(cfg.data_root).expanduser().resolve())
-    for split, datasets in zip(SPLITS, ours, strict=True):
-        for dataset in datasets:
-            dataset["data_root"] = str(
-                Path(dataset.get("data_root") or cfg.get("data_root") or "").expanduser().resolve()
-            )
+    if datasets_of(cfg) and cfg.get("data_root"):
+        cfg.data_root = _absolute(cfg.data_root)
+    for dataset in datasets_of(cfg):
+        dataset["data_root"] = _absolute(dataset.get("data_root") or cfg.get("data_root") or "")
+    for split in SPLITS:
+        datasets = datasets_of(cfg, [split])
         for metric in of_type(cfg.get(f"{split}_evaluator"), "DetectionMetric"):
             if len(datasets) != 1:
                 raise InputError(f"{cfg.filename}: DetectionMetric needs one DetectionDataset in {split}_dataloader")
@@ -85,5 +104,5 @@ def stage_configs(cfg: Config) -> dict[str, Config]:
             raise InputError(f"{cfg.filename}: the stage name {name!r} must be a plain word")
         whole = copy.deepcopy({key: value for key, value in cfg.to_dict().items() if key != "stages"})
         configs[name] = Config(Config._merge_a_into_b(copy.deepcopy(overrides), whole))
-        _bind_data(configs[name])
+        bind_data(configs[name])
     return configs

@@ -1,12 +1,13 @@
 """Hooks that every run has."""
 
 import random
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import torch
 from mmdet.registry import HOOKS
-from mmengine.hooks import Hook
+from mmengine.hooks import CheckpointHook, Hook
 from mmengine.runner import EpochBasedTrainLoop, Runner
 
 from ..errors import InputError
@@ -44,6 +45,21 @@ class ShortHistoryHook(Hook):
     def after_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
         for history in runner.message_hub.log_scalars.values():
             history.max_length = _HISTORY
+
+
+@HOOKS.register_module()
+class StageCheckpointHook(CheckpointHook):
+    """Always keeps a checkpoint to resume from, in a folder of any name."""
+
+    def __init__(self, **options: Any) -> None:
+        if options.get("max_keep_ckpts") == 1:
+            options["max_keep_ckpts"] = 2  # the oldest is deleted before the newest is written
+        super().__init__(**options)
+
+    def _save_checkpoint_with_step(self, runner: Runner, step: int, meta: dict) -> None:
+        # It ends by noting the path, in the locale's encoding, in a file that we never read.
+        with suppress(UnicodeEncodeError):
+            super()._save_checkpoint_with_step(runner, step, meta)
 
 
 @HOOKS.register_module()

@@ -9,12 +9,13 @@ from torch import nn
 
 from ..errors import InputError
 from ..models.training_model import TrainingModel
-from ..optimize.accelerate import accelerate, keep_compiled_kernels
-from ..runs.checkpoints import read_checkpoint, weights_of
+from ..optimize.accelerate import keep_compiled_kernels
+from ..runs.checkpoints import read_checkpoint, safe_loading, weights_of
 from ..runs.folder import RunFolder
-from ..runs.weights import load_weights
+from ..state_dicts import load_weights
 
 
+@safe_loading()  # some stock detectors read a teacher's checkpoint as they are built
 def build_model(cfg: Config) -> Any:
     """The config's model, with no weights loaded."""
     init_default_scope("mmdet")
@@ -27,12 +28,9 @@ def build_model(cfg: Config) -> Any:
 
 
 def load_model(run: RunFolder) -> Any:
-    """A finished run's model, on the CPU and in eval mode."""
-    cfg = run.config()
-    model = build_model(cfg)
+    """A finished run's model, on the CPU, in eval mode, and not accelerated."""
+    model = build_model(run.config())
     load_weights(model, weights_of(read_checkpoint(run.weights)), run.weights)
-    if cfg.get("accelerate"):
-        accelerate(model)
     return model.eval()
 
 

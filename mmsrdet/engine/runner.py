@@ -3,7 +3,6 @@
 import logging
 import os
 import re
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +17,13 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 from ..errors import InputError
+from ..models.training_model import start_from
 from ..optimize.accelerate import accelerate
 from ..runs.checkpoints import write_checkpoint
 from ..runs.config_files import of_type
-from ..runs.weights import initialise
+from ..runs.weights import StoredWeights, initialise
+from .fine_tuning import fine_tune_from
+from .models import detector_in
 from .precision import is_mixed, keep_boxes_in_float32, mixed_optim_wrapper
 
 _NOISE = re.compile(
@@ -47,11 +49,6 @@ def start_processes(launcher: str, env_cfg: dict) -> None:
         raise InputError(f"--launcher {launcher} needs GPUs; on CPUs use --launcher pytorch")
 
 
-def latest_checkpoint(folder: Path) -> Path | None:
-    saved = {int(m[2]): path for path in folder.glob("*.pth") if (m := re.fullmatch(r"(epoch|iter)_(\d+)", path.stem))}
-    return saved[max(saved)] if saved else None
-
-
 class _Unprinted(Config):
     """mmengine formats the config with yapf for its logs, which is slow and fails on some class names."""
 
@@ -61,11 +58,17 @@ class _Unprinted(Config):
 
 
 class StageRunner(Runner):
-    """Trains or tests one stage. `load`, if set, puts weights into the model once it is initialised."""
+    """Trains or tests one stage.
 
-    load: Callable[[nn.Module], None] | None = None
-    pretrained = True
-    _scored: tuple[int | None, dict[str, Any]] = None, {}
+    Attributes:
+        previous_stage: weights that the model takes strictly, but for the parts that this stage adds.
+        fine_tuned: weights from another task, which it takes as far as they fit.
+    """
+
+    previous_stage: StoredWeights | None = None
+    fine_tuned: StoredWeights | None = None
+    _validated_iter: int | None = None
+    _validated_metrics: dict[str, Any] = {}
 
     @classmethod
     def for_stage(cls, cfg: Config, folder: Path, launcher: str) -> "StageRunner":
@@ -75,8 +78,9 @@ class StageRunner(Runner):
         cfg.experiment_name = f"{folder.name}_{os.urandom(4).hex()}"
         hooks = cfg.setdefault("default_hooks", {})
         hooks.update({name: dict(type=name) for name in _HOOKS})
-        if (hooks.get("checkpoint") or {}).get("max_keep_ckpts") == 1:
-            hooks["checkpoint"]["max_keep_ckpts"] = 2  # the oldest is deleted before the newest is written
+        saving = hooks.get("checkpoint", dict(type="CheckpointHook", interval=1))
+        if saving and saving.get("type") == "CheckpointHook":
+            hooks["checkpoint"] = dict(saving, type="StageCheckpointHook")
         if cfg.get("optim_wrapper") and is_mixed(cfg.get("precision", "float32")):
             cfg.optim_wrapper = mixed_optim_wrapper(cfg.optim_wrapper)
         for metric in of_type([cfg.get("val_evaluator"), cfg.get("test_evaluator")], "DetectionMetric"):
@@ -100,6 +104,9 @@ class StageRunner(Runner):
     def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
         logger = super().build_logger(*args, **kwargs)
         logger.addFilter(lambda record: not _NOISE.match(str(record.msg)))
+        for handler in logger.handlers:
+            if isinstance(handler, logging.FileHandler):
+                handler.stream.reconfigure(errors="backslashreplace")  # for file names that are not UTF-8
         return logger
 
     def build_visualizer(self, visualizer: Any = None) -> Any:
@@ -129,13 +136,21 @@ class StageRunner(Runner):
         return super().wrap_model(model_wrapper_cfg, model)
 
     def _init_model_weights(self) -> None:
-        initialise(self.bare_model, pretrained=self.pretrained)
-        if self.load is not None:
-            self.load(self.bare_model)
-        for tensor in self.bare_model.state_dict().values() if self.distributed else ():
-            shared = tensor.contiguous()
-            broadcast(shared)
-            tensor.copy_(shared)
+        model = self.bare_model
+        if self.previous_stage:
+            initialise(model, pretrained=False)
+            start_from(model, self.previous_stage.state, self.previous_stage.source)
+        elif self.fine_tuned:
+            initialise(model, replaced=detector_in(model).backbone)
+            classes = self.train_dataloader.dataset.metainfo.get("classes")
+            fine_tune_from(self.fine_tuned, model, self.cfg.to_dict()["model"], classes)
+        else:
+            initialise(model, pretrained=not self._resume)
+        if self.distributed:
+            for tensor in model.state_dict().values():
+                shared = tensor.contiguous()
+                broadcast(shared)
+                tensor.copy_(shared)
 
     def prepare_weights(self) -> None:
         """Leave the model as training would start it."""
@@ -143,8 +158,9 @@ class StageRunner(Runner):
         self.call_hook("before_run")
 
     def call_hook(self, fn_name: str, **kwargs: Any) -> None:
+        if fn_name == "after_val_epoch":
+            self._validated_iter, self._validated_metrics = self.iter, kwargs["metrics"]
         if fn_name in ("after_val_epoch", "after_test_epoch"):
-            self._scored = self.iter if fn_name == "after_val_epoch" else None, kwargs["metrics"]
             # The log has room for neither the per-class figures nor, as they are no numbers, empty bins.
             kwargs["metrics"] = {k: v for k, v in kwargs["metrics"].items() if v is not None and k.count("/") < 2}
         super().call_hook(fn_name, **kwargs)
@@ -153,7 +169,7 @@ class StageRunner(Runner):
         """The validation figures of the last step's weights, computed now if training did not."""
         if self._val_loop is None:
             return {}
-        return self._scored[1] if self._scored[0] == self.iter else self.val_loop.run()
+        return self._validated_metrics if self._validated_iter == self.iter else self.val_loop.run()
 
     def final_state(self) -> dict[str, Any]:
         """The weights that were validated, which a hook such as `EMAHook` puts in place of the model's own."""
@@ -162,7 +178,7 @@ class StageRunner(Runner):
         return checkpoint["state_dict"]
 
     def resume_from(self, checkpoint: Path) -> None:
-        self._resume, self._load_from, self.pretrained = True, str(checkpoint), False
+        self._resume, self._load_from = True, str(checkpoint)
 
     @master_only
     def save_checkpoint(

@@ -3,39 +3,63 @@
 from pathlib import Path
 
 from mmengine import Config
-from mmengine.dist import is_main_process
+from mmengine.dist import barrier, is_main_process
 
 from ..datasets.source import forget_labels
 from ..errors import InputError
 from ..evaluation.boxes import Metrics
 from ..files import PathLike, write_json
 from ..models.training_model import deployed_state
-from ..runs.checkpoints import classes_of, read_checkpoint, weights_of
-from ..runs.folder import RunFolder, weights_file
-from ..runs.weights import load_weights
+from ..outputs import check_output, has_runner_log, json_with
+from ..runs.checkpoints import safe_loading
+from ..runs.folder import RunFolder
+from ..runs.weights import StoredWeights
+from ..state_dicts import load_weights
+from .classes import check_same_classes
 from .config import stage_configs
-from .data_checks import check_data, check_same_classes
+from .data_checks import check_data
+from .device import on_default_device
 from .runner import StageRunner, start_processes
 from .training import clean_metrics, deployed_run_config
 
 
+def _holds_earlier_test(out: RunFolder) -> bool:
+    """Our results always come with our `truth.json`. An earlier test's figures stay in its log."""
+    if not has_runner_log(out.path):
+        return False
+    if out.truth.exists():
+        return json_with("classes", "images")(out.truth)
+    return not out.results.exists()
+
+
+def _output_folder(work_dir: PathLike) -> RunFolder:
+    """`work_dir` or, in a run or a stage, its test-results subfolder. Only an earlier test's files are replaced."""
+    out = RunFolder(Path(work_dir).expanduser())
+    if out.recipe.exists() or out.weights.exists() or out.is_stage():
+        out = RunFolder(out.path / "test-results")
+    if not _holds_earlier_test(out):
+        for file in (out.metrics_file, out.results, out.truth):
+            check_output(file, advice="choose another --work-dir")
+    return out
+
+
+@safe_loading()
+@on_default_device()
 def score_checkpoint(cfg: Config, checkpoint: PathLike, work_dir: PathLike, *, launcher: str = "none") -> Metrics:
-    """Test the deployed form of `cfg`'s model. A run's own files in `work_dir` are left as they are."""
+    """Test the deployed form of `cfg`'s model, and write the figures and the detections into `work_dir`."""
     if not cfg.get("test_dataloader"):
         raise InputError(f"{cfg.filename}: the config has no test_dataloader")
     start_processes(launcher, cfg.get("env_cfg", {}))
-    source = weights_file(checkpoint)
-    saved = read_checkpoint(source)
+    out = _output_folder(work_dir)
+    barrier()
+    stored = StoredWeights.read(checkpoint)
     cfg = Config(cfg.to_dict(), filename=cfg.filename)
     forget_labels()
-    check_data(cfg, ("test",), classes_of(saved))
-    check_same_classes(source, classes_of(saved), cfg.get("classes"))
+    check_data(cfg, ("test",), stored.classes)
+    check_same_classes(stored.source, stored.classes, cfg.get("classes"))
     *_, last = stage_configs(cfg).values()
-    out = RunFolder(Path(work_dir).expanduser())
-    if out.recipe.exists() or out.weights.exists():
-        out = RunFolder(out.path / "test-results")
     runner = StageRunner.for_stage(deployed_run_config(last), out.path, launcher)
-    load_weights(runner.bare_model, deployed_state(last.model, weights_of(saved)), source)
+    load_weights(runner.bare_model, deployed_state(last.model, stored.state), stored.source)
     metrics = clean_metrics(runner.test())
     if is_main_process():
         write_json(out.metrics_file, metrics, indent=1)

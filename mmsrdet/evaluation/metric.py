@@ -21,28 +21,51 @@ class DetectionMetric(BaseMetric):
     """Scores the images that it is shown. Further options go to the protocol's function.
 
     Args:
-        truth: the `Source` fields of the data set. `mim train` and `mim test` copy them from the loader.
+        truth: the `Source` fields of the labels. By default they are those of the loader's `DetectionDataset`.
+        protocol: "coco", "voc", "tt100k" or "kitti".
         out_dir: where to write `results.json` and `truth.json`.
+
+    Its figures are fractions under flat names, such as "coco/bbox_mAP_s", with None for an empty size bin.
     """
 
     default_prefix = ""
 
-    def __init__(self, *, truth: dict, protocol: str = "coco", out_dir: str | None = None, **options: Any) -> None:
+    def __init__(
+        self, *, truth: dict | None = None, protocol: str = "coco", out_dir: str | None = None, **options: Any
+    ) -> None:
         super().__init__(prefix="")
         if protocol not in PROTOCOLS:
             raise InputError(f"DetectionMetric: protocol is {protocol!r}; choose from {', '.join(PROTOCOLS)}")
         if unknown := set(options) - set(signature(PROTOCOLS[protocol]).parameters):
             raise InputError(f"DetectionMetric: the {protocol} protocol has no option {', '.join(sorted(unknown))}")
-        self.source, self.protocol, self.out_dir, self.options = (Source.from_config(truth), protocol, out_dir, options)
+        self.truth = truth
+        self.protocol = protocol
+        self.out_dir = out_dir
+        self.options = options
+
+    @property
+    def dataset_meta(self) -> dict:
+        return self._dataset_meta
+
+    @dataset_meta.setter
+    def dataset_meta(self, meta: dict) -> None:
+        """A loop hands this over as it is built, which is before any training."""
+        if not (truth := self.truth or meta.get("source")):
+            raise InputError(
+                "DetectionMetric scores one DetectionDataset with test_mode=True; for others, use mmdet's metrics"
+            )
+        self._dataset_meta = meta
+        self.source = Source.from_config(truth)
 
     def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
         for sample in data_samples:
             found = sample["pred_instances"]
-            self.results.append((sample["img_id"], *(found[k].cpu().numpy() for k in ("labels", "bboxes", "scores"))))
+            arrays = [found[field].cpu().numpy() for field in ("labels", "bboxes", "scores")]
+            self.results.append((sample["img_id"], arrays))
 
     def compute_metrics(self, results: list) -> Metrics:
         labels = labels_of(self.source).with_classes(self.dataset_meta["classes"])
-        seen = {image_id: rest for image_id, *rest in results}
+        seen = dict(results)
         labels = replace(labels, records=[record for record in labels.records if record.id in seen])
         found = Detections.of_images([seen[record.id] for record in labels.records])
         if self.out_dir:

@@ -2,7 +2,8 @@
 
 import pickle
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +11,14 @@ import numpy as np
 import safetensors.torch
 import torch
 from mmengine.logging import HistoryBuffer
+from mmengine.runner.checkpoint import CheckpointLoader, _process_mmcls_checkpoint
 from torch import Tensor
 
 from ..errors import InputError
 from ..files import PathLike, replacing
+from .downloads import SCHEMES, address_of, cached_copy, local_file
 
 CHECKPOINT_FORMAT = 1
-
-# Stock configs name torchvision's ImageNet weights. timm publishes the same ones on Hugging Face.
-_MIRRORS = {f"torchvision://resnet{d}": f"hf://timm/resnet{d}.tv_in1k" for d in (18, 34, 50, 101, 152)}
 
 
 def _history_method(owner: object, name: str) -> object:
@@ -41,42 +41,70 @@ def _stock_globals() -> list[Any]:
     ]
 
 
-def _download(source: str) -> str:
-    from huggingface_hub import hf_hub_download
-
-    parts = source.removeprefix("hf://").split("/", 2)
-    try:
-        return hf_hub_download("/".join(parts[:2]), parts[2] if len(parts) > 2 else "model.safetensors")
-    except Exception as error:
-        raise InputError(f"{source}: could not be downloaded; a local file will do instead ({error})") from None
-
-
-def read_checkpoint(source: PathLike) -> dict[str, Any]:
-    """Read a local `.pth` or `.safetensors` file, `hf://OWNER/MODEL[/FILE]` or a URL onto the CPU."""
-    source = _MIRRORS.get(str(source), str(source))
-    if source.startswith("hf://"):
-        source = _download(source)
-    if "://" in source:
-        from mmengine.runner import CheckpointLoader
-
-        return CheckpointLoader.load_checkpoint(source, map_location="cpu")
-    path = Path(source).expanduser()
+def _read_file(path: Path, name: str, map_location: Any) -> dict[str, Any]:
     if not path.is_file():
-        raise InputError(f"{path}: no such checkpoint file")
+        raise InputError(f"{name}: no such checkpoint file")
     try:
         if path.suffix == ".safetensors":
-            return dict(safetensors.torch.load_file(path))
+            device = map_location if isinstance(map_location, str | torch.device) else "cpu"
+            return {key: value.to(device) for key, value in safetensors.torch.load(path.read_bytes()).items()}
         with torch.serialization.safe_globals(_stock_globals()):
-            checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+            checkpoint = torch.load(path, map_location=map_location, weights_only=True)
     except pickle.UnpicklingError:
-        raise InputError(f"{path}: not a checkpoint, or it holds code as well as weights") from None
+        raise InputError(f"{name}: not a checkpoint, or it holds code as well as weights") from None
     except Exception as error:
-        raise InputError(f"{path}: the checkpoint is cut short or damaged ({error})") from None
+        raise InputError(f"{name}: the checkpoint is cut short or damaged ({error})") from None
     if not isinstance(checkpoint, dict):
-        raise InputError(f"{path}: holds a {type(checkpoint).__name__}, not a checkpoint")
+        raise InputError(f"{name}: holds a {type(checkpoint).__name__}, not a checkpoint")
     if checkpoint.get("meta", {}).get("mmsrdet_format", 0) > CHECKPOINT_FORMAT:
-        raise InputError(f"{path}: written by a newer mmsrdet; upgrade to read it")
+        raise InputError(f"{name}: written by a newer mmsrdet; upgrade to read it")
     return checkpoint
+
+
+def read_checkpoint(source: PathLike, map_location: Any = "cpu") -> dict[str, Any]:
+    """Read a `.pth` or `.safetensors` file without running any code that it holds.
+
+    Args:
+        source: a path, a URL, `hf://OWNER/MODEL[/FILE]`, or a name in one of mmengine's catalogues.
+        map_location: as for `torch.load`.
+    """
+    source = str(source)
+    loader = CheckpointLoader._get_checkpoint_loader(source)
+    if not source.startswith(SCHEMES) and loader is not CheckpointLoader._schemes[""]:
+        return loader(source, map_location)  # an object store, or a scheme that the user has registered
+    address = address_of(source)
+    path = local_file(address)
+    try:
+        checkpoint = _read_file(path, source, map_location)
+    except InputError:
+        if path == cached_copy(address):
+            path.unlink(missing_ok=True)  # so that a broken download is made again
+        raise
+    return _process_mmcls_checkpoint(checkpoint) if source.startswith("mmcls://") else checkpoint
+
+
+def load_from_safe(source: str, map_location: Any = None) -> dict[str, Any]:
+    """`read_checkpoint` as a loader for mmengine, which logs the end of its name."""
+    return read_checkpoint(source, map_location)
+
+
+@contextmanager
+def safe_loading() -> Iterator[None]:
+    """Within the block, mmengine reads every file and URL with `read_checkpoint`.
+
+    Its own loaders fail on a stock Runner's checkpoints under today's torch, and run the code in a downloaded one.
+    """
+    before = CheckpointLoader._schemes.copy()
+    replaced = ["", *SCHEMES]
+    CheckpointLoader.register_scheme(replaced, load_from_safe, force=True)
+    try:
+        yield
+    finally:
+        for scheme in replaced:
+            if scheme in before:
+                CheckpointLoader._schemes[scheme] = before[scheme]
+            else:
+                del CheckpointLoader._schemes[scheme]
 
 
 def weights_of(checkpoint: Mapping[str, Any]) -> dict[str, Tensor]:
@@ -88,6 +116,8 @@ def classes_of(checkpoint: Mapping[str, Any]) -> tuple[str, ...] | None:
     """The class names that a checkpoint records, in mmdet 3's way or mmdet 2's."""
     meta = checkpoint.get("meta", {})
     names = {key.lower(): value for key, value in meta.get("dataset_meta", meta).items()}.get("classes")
+    if isinstance(names, str):
+        return (names,)
     return tuple(names) if names else None
 
 
@@ -102,7 +132,8 @@ def _plain(value: Any) -> Any:
             vars(plain)["_metadata"] = value._metadata
         return plain
     if isinstance(value, list | tuple):
-        return (list if isinstance(value, list) else tuple)(map(_plain, value))
+        items = [_plain(item) for item in value]
+        return items if isinstance(value, list) else tuple(items)
     return value
 
 

@@ -1,34 +1,112 @@
 """Taking a folder for a run without harming what is in it."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
 from mmengine import Config
 
 from ..errors import InputError, raise_all
-from ..files import read_text
-from .config_files import read_config, write_config
+from ..outputs import RUN_FILES, check_writable
+from .config_files import DATA_PATHS, read_config, write_config
 from .folder import RunFolder
 
-# These can change on resuming, as they do not bear on the recipe.
-_FREE = ("work_dir", "launcher", "resume", "log_level", "log_processor", "default_hooks", "env_cfg", "num_workers")
+# These can change on resuming, as they do not bear on the weights.
+_FREE = ("work_dir", "launcher", "resume", "runner_type", "log_level", "log_processor", "env_cfg", "num_workers")
+# These are worked out from the other settings, the data or the model.
+_DERIVED = ("data_digest", "truth", "apart_from", "decoding", "sub_stride", "sub_channels")
+_WEIGHTS_PATHS = ("load_from", "reuse", "run", "config", "checkpoint")
 _MARK = "# The config that this run was trained with."
 
 
-def _differences(old: Any, new: Any, path: str = "") -> Iterator[str]:
+class _Change(NamedTuple):
+    path: str
+    old: Any
+    new: Any
+
+    @property
+    def moves_data(self) -> bool:
+        *parents, key = self.path.split(".")
+        return self._is_between_paths and (key in DATA_PATHS or "data_prefix" in parents)
+
+    @property
+    def follows_weights(self) -> bool:
+        """Whether it names the new place of weights that have left the old one."""
+        names_weights = self._is_between_paths and self.path.rpartition(".")[2] in _WEIGHTS_PATHS
+        return names_weights and "://" not in self.old and not os.path.exists(os.path.expanduser(self.old))
+
+    @property
+    def _is_between_paths(self) -> bool:
+        return isinstance(self.old, str) and isinstance(self.new, str)
+
+    def __str__(self) -> str:
+        return f"{self.path} was {self.old!r} and is now {self.new!r}"
+
+
+def _averaging_hooks(hooks: dict | None) -> dict:
+    """Of the default hooks, only an average of the weights is part of the recipe."""
+    return {name: hook for name, hook in (hooks or {}).items() if hook and "EMA" in str(hook.get("type"))}
+
+
+def _changes(old: Any, new: Any, path: str = "") -> Iterator[_Change]:
+    if path.endswith("default_hooks"):
+        old, new = _averaging_hooks(old), _averaging_hooks(new)
+    if isinstance(old, list | tuple) and isinstance(new, list | tuple) and len(old) == len(new):
+        if all(isinstance(item, dict) for item in old):
+            old, new = dict(enumerate(old)), dict(enumerate(new))
+        else:
+            old, new = list(old), list(new)
     if isinstance(old, dict) and isinstance(new, dict):
         for key in {**old, **new}:
-            if key not in _FREE:
-                yield from _differences(old.get(key), new.get(key), f"{path}.{key}".lstrip("."))
+            if key not in (*_FREE, *_DERIVED):
+                yield from _changes(old.get(key), new.get(key), f"{path}.{key}".lstrip("."))
     elif old != new:
-        yield f"{path} was {old!r} and is now {new!r}"
+        yield _Change(path, old, new)
+
+
+def _check_same_recipe(run: RunFolder, recipe: dict[str, Any]) -> bool:
+    """Only places may differ, and data in a new place must have the same labels. Returns whether it has moved."""
+    old = read_config(run.recipe).to_dict()
+    changes = list(_changes(old, recipe))
+    refused = [str(change) for change in changes if not change.moves_data and not change.follows_weights]
+    raise_all(f"{run.path} was started with another config", refused)
+    moved = next((change for change in changes if change.moves_data), None)
+    # Runs of mmsrdet 0.2 recorded no digest.
+    if moved and old.get("data_digest") not in (None, recipe["data_digest"]):
+        raise InputError(f"{run.path} was started on other images or labels than these: {moved}")
+    return moved is not None
+
+
+def is_started(run: RunFolder) -> bool:
+    """Whether the folder has a recipe that we wrote."""
+    return run.recipe.is_file() and run.recipe.read_bytes().startswith(_MARK.encode())
+
+
+def _check_nothing_is_lost(run: RunFolder, stages: Sequence[str]) -> None:
+    folders = [run.path, *(run.path / name for name in stages)]
+    if is_started(run):
+        # With no weights, it failed before its first checkpoint and can simply start again.
+        if any(run.path.glob("*.pth")) or any(run.path.glob("*/*.pth")):
+            raise InputError(
+                f"{run.path}: already holds a run; add --resume to continue it, or choose another --work-dir"
+            )
+        return
+    for folder in folders:
+        if checkpoint := next(folder.glob("*.pth"), None):
+            raise InputError(f"{run.path}: already holds a run that cannot be resumed ({checkpoint}); choose another")
+        if file := next((folder / name for name in RUN_FILES if (folder / name).exists()), None):
+            raise InputError(f"{file}: would be overwritten; choose another --work-dir")
 
 
 @contextmanager
-def claim(run: RunFolder, cfg: Config, *, resume: bool) -> Iterator[None]:
-    """Lock the folder for the block, and record `cfg` in it or check it against the recorded one."""
+def claim(run: RunFolder, cfg: Config, *, stages: Sequence[str], data_digest: str, resume: bool) -> Iterator[bool]:
+    """Lock the folder for the block, and record `cfg` in it. On resuming, it must agree with the recorded one.
+
+    Yields whether the data has moved since the run was last trained.
+    """
+    check_writable(run.recipe)
     run.path.mkdir(parents=True, exist_ok=True)
     lock = FileLock(run.path / ".lock")
     try:
@@ -36,22 +114,15 @@ def claim(run: RunFolder, cfg: Config, *, resume: bool) -> Iterator[None]:
     except Timeout:
         raise InputError(f"{run.path}: another run is still going here") from None
     try:
-        holds_weights = any(run.path.glob("*.pth")) or (run.recipe.is_file() and any(run.path.glob("*/*.pth")))
-        if resume and run.recipe.is_file():
-            raise_all(
-                f"{run.path} was started with another config",
-                list(_differences(read_config(run.recipe).to_dict(), cfg.to_dict())),
-            )
-        elif holds_weights:
-            raise InputError(
-                f"{run.path}: already holds a run; add --resume to continue it, or choose another --work-dir"
-            )
-        elif run.config_file.exists() or (run.recipe.exists() and not read_text(run.recipe).startswith(_MARK)):
-            raise InputError(f"{run.path}: its config.py or recipe.py would be overwritten; choose another --work-dir")
+        recipe = cfg.to_dict() | dict(data_digest=data_digest)
+        if resume and is_started(run):
+            moved = _check_same_recipe(run, recipe)
         else:
+            moved = False
+            _check_nothing_is_lost(run, stages)
             if resume:  # it may have been stopped before it wrote anything
                 print(f"{run.path}: there is no run here to resume, so it starts from the beginning", flush=True)
-            write_config(run.recipe, cfg.to_dict(), heading=_MARK)
-        yield
+        write_config(run.recipe, recipe, heading=_MARK)
+        yield moved
     finally:
         lock.release()

@@ -10,6 +10,8 @@ from mmengine import Config
 from ..errors import InputError
 from ..files import PathLike, write_text
 
+# The keys that say where a data set is.
+DATA_PATHS = ("data_root", "ann_file", "images")
 _WIDTH = 100
 
 
@@ -18,8 +20,10 @@ def walk(node: Any, path: str = "") -> Iterator[tuple[str, dict]]:
     if isinstance(node, dict):
         yield path, node
         items = list(node.items())
+    elif isinstance(node, list | tuple):
+        items = list(enumerate(node))
     else:
-        items = list(enumerate(node)) if isinstance(node, list | tuple) else []
+        return
     for key, child in items:
         yield from walk(child, f"{path}.{key}".lstrip("."))
 
@@ -57,12 +61,16 @@ def _literal(value: Any, indent: int = 0, lead: int = 0) -> str:
     elif isinstance(value, list | tuple):
         left, right = "[]" if isinstance(value, list) else "()"
         items = [_literal(item, indent + 4) for item in value]
+    elif isinstance(value, float):
+        return repr(value).replace("inf", "1e999")
     else:
-        return repr(value).replace("inf", "1e999") if isinstance(value, float) else repr(value)
-    line = left + ", ".join(items) + "," * (left == "(" and len(items) == 1) + right
+        return repr(value)
+    comma = "," if isinstance(value, tuple) and len(items) == 1 else ""
+    line = left + ", ".join(items) + comma + right
     if indent + lead + len(line) <= _WIDTH and "\n" not in line:
         return line
-    return "".join([left, *(f"\n{' ' * (indent + 4)}{item}," for item in items), "\n", " " * indent, right])
+    margin = " " * indent
+    return "\n".join([left, *(f"{margin}    {item}," for item in items), margin + right])
 
 
 def assignment(name: str, value: Any) -> str:

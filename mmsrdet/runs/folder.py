@@ -1,5 +1,7 @@
 """The files of a run folder. A stage's subfolder has the same ones."""
 
+import re
+import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -58,6 +60,17 @@ class RunFolder:
     def finished(self) -> bool:
         return self.metrics_file.is_file()
 
+    def is_stage(self) -> bool:
+        """Whether this is the subfolder of one of a run's stages, finished or not."""
+        path = self.path.resolve()
+        recipe = RunFolder(path.parent).recipe
+        return recipe.is_file() and path.name in (read_config(recipe).get("stages") or ["train"])
+
+    def latest_checkpoint(self) -> Path | None:
+        matches = (re.fullmatch(r"(?:epoch|iter)_(\d+)\.pth", path.name) for path in self.path.glob("*.pth"))
+        latest = max(filter(None, matches), key=lambda match: int(match[1]), default=None)
+        return self.path / latest[0] if latest else None
+
     def config(self) -> Config:
         cfg = read_config(self.config_file)
         if cfg.get("run_format", RUN_FORMAT) > RUN_FORMAT:
@@ -94,9 +107,20 @@ class RunFolder:
         stock = [dict(one, images=(one.get("data_prefix") or {}).get("img")) for one in of_type(loader, "CocoDataset")]
         if not (datasets := of_type(loader, "DetectionDataset") + stock):
             raise InputError(f"{self.config_file}: its {split}_dataloader has no DetectionDataset or CocoDataset")
-        labels = labels_of(Source.from_config(datasets[0])).with_classes(list(self.classes()))
+        source = Source.from_config(datasets[0])
+        if not Path(source.data_root, source.ann_file).expanduser().exists():
+            raise InputError(f"{Path(source.data_root, source.ann_file)}: {self._advice_on_moved_data()}")
+        labels = labels_of(source).with_classes(list(self.classes()))
         raise_all(f"The data of {self.path} cannot be used", labels.errors)
         return labels
+
+    def _advice_on_moved_data(self) -> str:
+        run = RunFolder(self.path.parent) if self.is_stage() else self
+        command = shlex.join(["mim", "train", "mmsrdet", str(run.recipe), "--work-dir", str(run.path), "--resume"])
+        return (
+            f"the data of {self.path} is no longer here. If it has moved, tell the run where, which trains nothing "
+            f"again:\n  {command} --cfg-options data_root=FOLDER"
+        )
 
     def scored_labels(self, truth: Labels) -> Labels:
         """The validation data, with paths and sizes, of just the images in a saved `truth`."""

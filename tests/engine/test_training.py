@@ -1,3 +1,4 @@
+import functools
 import json
 import shutil
 
@@ -7,6 +8,7 @@ from filelock import FileLock
 from helpers import CONFIGS, assert_same_weights, parts, tiny_config, weights
 from made_data import make, write
 from mmdet.apis import DetInferencer, inference_detector, init_detector
+from mmengine.device import get_device
 
 from mmsrdet.datasets.scenes import write_scenes
 from mmsrdet.engine.config import load_config
@@ -51,8 +53,11 @@ def test_testing_repeats_the_runs_detections_and_leaves_its_files(sr_run, base_r
         score_checkpoint(run.config(), base_run.weights, tmp_path / "out")
 
 
-def test_a_base_run_stands_in_for_the_first_stage(sr_run, quick, tmp_path):
+def test_a_base_run_stands_in_for_the_first_stage(sr_run, quick, tmp_path, monkeypatch):
+    load, read = torch.load, []
+    monkeypatch.setattr(torch, "load", lambda path, **options: read.append(path) or load(path, **options))
     run = train(tiny_config(SR, quick | {"stages.base.reuse": str(sr_run.path / "base")}), tmp_path)
+    assert read == [sr_run.path / "base/final.pth", tmp_path / "sr/final.pth"]
     assert not (tmp_path / "base").exists()
     assert_same_weights(run, sr_run)
 
@@ -81,10 +86,48 @@ def test_a_run_that_stopped_after_its_last_checkpoint_is_finished_by_resuming(ba
     assert_same_weights(run, base_run)
 
 
-def test_with_averaged_weights_the_deployed_model_is_the_one_that_was_validated(quick, tmp_path):
-    run = train(tiny_config(BASE, quick | {"custom_hooks": [dict(type="EMAHook", momentum=0.1)]}), tmp_path / "run")
-    score_checkpoint(tiny_config(BASE, quick), run.weights, tmp_path)
-    assert (tmp_path / "results.json").read_text() == run.results.read_text()
+def test_averaged_weights_are_deployed_validated_and_resumed_exactly(quick, tmp_path, monkeypatch):
+    key, steps = "rpn_head.rpn_conv.weight", []
+    ema = {"default_hooks.ema": dict(type="EMAHook", momentum=0.25, update_buffers=True, priority=49)}
+    cfg = tiny_config(BASE, quick | ema)
+
+    def watch(self, runner, **batch):
+        steps.append(runner.model.state_dict()[key].clone())
+        if len(steps) == 8 + 6:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(FiniteLossHook, "after_train_iter", watch)
+    run = train(cfg, tmp_path / "run")
+    average = functools.reduce(lambda average, step: 0.75 * average + 0.25 * step, steps)
+    torch.testing.assert_close(weights(run.weights)[key], average, atol=1e-7, rtol=0)
+    assert (average - steps[-1]).abs().max() > 1e-5
+    score_checkpoint(cfg, run.weights, tmp_path / "test")
+    assert (tmp_path / "test/results.json").read_text() == run.results.read_text()
+    with pytest.raises(KeyboardInterrupt):
+        train(cfg, tmp_path / "broken")
+    with pytest.raises(InputError, match=r"default_hooks\.ema was"):
+        train(tiny_config(BASE, quick), tmp_path / "broken", resume=True)
+    assert_same_weights(train(cfg, tmp_path / "broken", resume=True), run)
+
+
+def test_apple_silicon_trains_on_the_cpu(base_run, quick, tmp_path, monkeypatch):
+    monkeypatch.setattr("mmengine.device.utils.DEVICE", "mps")
+    assert_same_weights(train(tiny_config(BASE, quick), tmp_path), base_run)
+    assert get_device() == "mps"
+
+
+def test_testing_replaces_an_earlier_test_and_nothing_else(base_run, tmp_path):
+    cfg = base_run.config()
+    for name in ("results.json", "truth.json", "metrics.json"):
+        mine = write(tmp_path / name.removesuffix(".json") / name, '{"images": []}')
+        with pytest.raises(InputError, match=f"{name}: already exists.*--work-dir"):
+            score_checkpoint(cfg, base_run.path, mine.parent)
+        assert list(mine.parent.iterdir()) == [mine] and mine.read_text() == '{"images": []}'
+    for _ in range(2):
+        assert score_checkpoint(cfg, base_run.path, tmp_path / "test") == base_run.metrics()
+    begun = shutil.copytree(base_run.path, tmp_path / "begun", ignore=shutil.ignore_patterns("final.pth", "*.json"))
+    score_checkpoint(cfg, base_run.path, begun / "train")
+    assert not RunFolder(begun / "train").finished and RunFolder(begun / "train/test-results").finished
 
 
 def test_a_folder_in_use_is_never_overwritten(base_run, quick, tmp_path):
@@ -95,9 +138,11 @@ def test_a_folder_in_use_is_never_overwritten(base_run, quick, tmp_path):
         train(tiny_config(BASE, quick | {"optim_wrapper.optimizer.lr": 1}), base_run.path, resume=True)
     with FileLock(tmp_path / ".lock"), pytest.raises(InputError, match="still going"):
         train(cfg, tmp_path)
-    write(tmp_path / "config.py", "mine = 1")
-    with pytest.raises(InputError, match="would be overwritten"):
-        train(cfg, tmp_path)
+    for name in ("config.py", "recipe.py", "results.json", "train/metrics.json"):
+        mine = write(tmp_path / name, "mine = 1")
+        with pytest.raises(InputError, match=f"{name}: would be overwritten"):
+            train(cfg, tmp_path, resume=True)
+        mine.unlink()
 
 
 def test_a_loss_that_is_not_finite_is_named_and_not_saved(quick, tmp_path):

@@ -5,6 +5,7 @@ import pytest
 import timm
 import torch
 from mmdet.registry import MODELS
+from mmengine import ConfigDict
 from mmengine.logging import HistoryBuffer
 from safetensors.torch import save_file
 
@@ -98,3 +99,27 @@ def test_weights_of_another_backbone_are_an_error(tmp_path):
     save_file(timm.create_model("resnet18").state_dict(), tmp_path / "r18.safetensors")
     with pytest.raises(InputError, match=r"r18\.safetensors does not fit this ResNet: it lacks layer1\.2"):
         pretrained(dict(type="ResNet", depth=34), tmp_path / "r18.safetensors")
+
+
+def test_a_backbone_with_added_layers_loads_the_weights_that_exist(tmp_path):
+    plain = dict(type="ResNet", depth=50, base_channels=4, stem_channels=4)
+    state = MODELS.build(plain).state_dict()
+    save_file(state, tmp_path / "plain.safetensors")
+    context = dict(cfg=dict(type="ContextBlock", ratio=0.25), stages=(False, True, True, True), position="after_conv3")
+    gcnet = plain | dict(plugins=[context])
+    loaded = pretrained(gcnet, tmp_path / "plain.safetensors").state_dict()
+    assert len(loaded) > len(state) and all(torch.equal(loaded[key], value) for key, value in state.items())
+    del state["layer3.1.conv2.weight"]
+    save_file(state, tmp_path / "holed.safetensors")
+    with pytest.raises(InputError, match=r"it lacks layer3\.1\.conv2\.weight$"):
+        pretrained(gcnet, tmp_path / "holed.safetensors")
+
+
+def test_a_module_that_loads_itself_reads_nothing_when_other_weights_will_follow(tmp_path):
+    init = ConfigDict(type="Pretrained", checkpoint=str(tmp_path / "absent.pth"))
+    swin = dict(type="SwinTransformer", embed_dims=4, depths=(1,), num_heads=(1,), strides=(4,), out_indices=(0,))
+    with pytest.raises(InputError, match=r"absent\.pth: no such checkpoint"):
+        initialise(MODELS.build(swin | dict(init_cfg=init)))
+    skipped = MODELS.build(swin | dict(init_cfg=init))
+    initialise(skipped, pretrained=False)
+    assert not skipped.stages[0].blocks[0].attn.w_msa.qkv.bias.any()  # as its own init_weights leaves it

@@ -1,0 +1,42 @@
+"""Keeping mim's own traceback from burying the cause of a failure.
+
+mim runs a command with `subprocess.check_call`, and prints a traceback for any exit status but 0. It loads none of
+our code. An interruption is the one failure that it reports briefly: it prints "Aborted!" and exits with status 1.
+"""
+
+import os
+import signal
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+
+def _is_mim(command: list[str]) -> bool:
+    """Whether this is `mim train`, `test` or `run`, which ends when its one command does."""
+    arguments = command[2:] if command[1:2] == ["-m"] else command[1:]
+    return len(arguments) > 1 and Path(arguments[0]).name == "mim" and arguments[1] in ("train", "test", "run")
+
+
+def end_mim_quietly() -> None:
+    """If mim started this process, which has failed, interrupt it. Call it last: mim then ends this process too."""
+    if os.name != "posix":
+        return
+    with suppress(psutil.Error):
+        parent = psutil.Process(os.getppid())
+        if _is_mim(parent.cmdline()):
+            parent.send_signal(signal.SIGINT)
+        elif parent.cmdline()[1:3] == ["-m", "torch.distributed.launch"]:
+            _end_launcher(parent)
+
+
+def _end_launcher(launcher: psutil.Process) -> None:
+    """With `--launcher pytorch` torch's launcher stands between. It would stop the other ranks, with a traceback."""
+    mim = psutil.Process(launcher.ppid())
+    if not _is_mim(mim.cmdline()):
+        return
+    others = [rank for rank in launcher.children() if rank.pid != os.getpid()]
+    mim.send_signal(signal.SIGINT)
+    for process in [launcher, *others]:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
