@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from filelock import FileLock
 
 import mmsrdet  # noqa: F401  (before anything imports mmdet)
 from mmsrdet.datasets.records import Labels
@@ -32,10 +33,35 @@ def reference():
 
 
 @pytest.fixture(scope="session")
-def scenes(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("scenes")
-    write_scenes(folder, train=8, val=4, size=(128, 96))
-    return folder
+def made_once(tmp_path_factory):
+    """`made_once(name, make)` is a folder that `make(folder)` filled, once for all workers. Tests only read it."""
+    own = tmp_path_factory.getbasetemp()
+    shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+    def made_once(name, make):
+        folder, done = shared / "shared" / name, shared / f"{name}.done"
+        with FileLock(shared / f"{name}.lock"):
+            if not done.exists():
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.mkdir(parents=True)
+                make(folder)
+                done.touch()
+        return folder
+
+    return made_once
+
+
+@pytest.fixture(scope="session")
+def scenes(made_once):
+    return made_once("scenes", lambda folder: write_scenes(folder, train=8, val=4, size=(128, 96)))
+
+
+@pytest.fixture(scope="session")
+def shapes(made_once):
+    """Red squares and green discs of 10 to 28 px, in images of 64×64. A tiny model learns them in seconds."""
+    from helpers import write_shapes
+
+    return made_once("shapes", write_shapes)
 
 
 @pytest.fixture(scope="session")
@@ -44,28 +70,48 @@ def quick(scenes):
     return {"data_root": str(scenes), "train_cfg.max_epochs": 2}
 
 
-def _trained(name, options, folder):
-    from helpers import tiny_config
+@pytest.fixture(scope="session")
+def trained(made_once):
+    def trained(name, config, options):
+        from helpers import tiny_config
 
-    from mmsrdet.engine.training import train
+        from mmsrdet.engine.training import train
 
-    return train(tiny_config(name, options), folder)
+        return RunFolder(made_once(name, lambda folder: train(tiny_config(config, options), folder)))
+
+    return trained
 
 
 @pytest.fixture(scope="session")
-def base_run(quick, tmp_path_factory):
-    return _trained("baselines/base_r18.py", quick, tmp_path_factory.mktemp("runs") / "base")
+def base_run(trained, quick):
+    return trained("base", "baselines/base_r18.py", quick)
 
 
 @pytest.fixture(scope="session")
-def sr_run(quick, tmp_path_factory):
-    return _trained("sr/sr_r18.py", quick, tmp_path_factory.mktemp("runs") / "sr")
+def sr_run(trained, quick):
+    return trained("sr", "sr/sr_r18.py", quick)
 
 
 @pytest.fixture(scope="session")
-def fast_run(quick, tmp_path_factory):
+def fast_run(trained, quick):
     options = quick | {"model.test_cfg.rpn.score_thr": 0.0, "model.test_cfg.rpn.max_per_img": 30}
-    return _trained("sr/sr_fast_r18.py", options, tmp_path_factory.mktemp("runs") / "fast")
+    return trained("fast", "sr/sr_fast_r18.py", options)
+
+
+@pytest.fixture(scope="session")
+def detecting_run(trained, shapes):
+    """A tiny sr-fast that really finds the `shapes`. The runs above have had eight steps, and find nothing."""
+    options = {
+        "data_root": str(shapes),
+        "train_cfg.max_epochs": 4,
+        "train_dataloader.batch_size": 4,
+        "optim_wrapper.optimizer.lr": 4e-3,
+        "optim_wrapper.paramwise_cfg": None,
+        "param_scheduler.0.end": 10,
+        "model.train_cfg.rpn_proposal.nms_pre": 20,
+        "model.train_cfg.rcnn.sampler.num": 24,
+    }
+    return trained("detecting", "sr/sr_fast_r18.py", options)
 
 
 @pytest.fixture

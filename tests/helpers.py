@@ -1,17 +1,20 @@
 """Small models and batches for the tests."""
 
+import json
 import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import cv2
+import numpy as np
 import torch
 from mmdet.structures import DetDataSample
 from mmengine.structures import InstanceData
 
+from mmsrdet.engine.classes import class_counts
 from mmsrdet.engine.config import load_config, stage_configs
-from mmsrdet.engine.data_checks import class_counts
 from mmsrdet.engine.models import build_model
 from mmsrdet.engine.training import deployed_run_config
 from mmsrdet.runs.checkpoints import write_checkpoint
@@ -45,8 +48,31 @@ def tiny_config(name, options=None):
     tiny = TINY_LEAN if "fast" in name or "lean" in name else TINY_FPN if "fpn" in name else TINY
     cfg = load_config(CONFIGS / name, tiny | (options or {}))
     for generator in of_type(cfg._cfg_dict, "BottleneckGenerator"):
-        generator.update(sub_channels=8, hidden=8)
+        generator.update(hidden=8, sub_channels=None)
     return cfg
+
+
+def write_shapes(folder):
+    rng = np.random.default_rng(0)
+    (folder / "images").mkdir()
+    for split, count in [("train", 160), ("val", 60)]:
+        images, annotations = [], []
+        for number in range(1, count + 1):
+            image = rng.integers(90, 130, (64, 64, 3), np.uint8)
+            for cell in rng.permutation(4)[: rng.integers(1, 4)]:  # each in a quarter of its own
+                radius, kind = int(rng.integers(5, 14)), int(rng.integers(2))
+                x, y = (int(32 * place + rng.integers(radius + 1, 31 - radius)) for place in divmod(cell, 2))
+                if kind:
+                    cv2.circle(image, (x, y), radius, (40, 220, 40), -1)
+                else:
+                    cv2.rectangle(image, (x - radius, y - radius), (x + radius, y + radius), (40, 40, 220), -1)
+                box = [x - radius, y - radius, 2 * radius + 1, 2 * radius + 1]
+                annotations.append(dict(id=len(annotations) + 1, image_id=number, category_id=kind + 1, bbox=box))
+            images.append(dict(id=number, file_name=f"{split}_{number}.png", width=64, height=64))
+            cv2.imwrite(str(folder / "images" / images[-1]["file_name"]), image)
+        categories = [dict(id=1, name="square"), dict(id=2, name="disc")]
+        labels = dict(images=images, annotations=annotations, categories=categories)
+        (folder / f"{split}.json").write_text(json.dumps(labels))
 
 
 def variant(run, folder, options):

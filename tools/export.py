@@ -14,7 +14,9 @@ def main() -> None:
         help="one file for ONNX Runtime, or a folder for MMDetection",
     )
     parser.add_argument("--out", required=True, metavar="PATH")
-    parser.add_argument("--int8", action="store_true", help="quantise, and print the change in AP")
+    parser.add_argument(
+        "--int8", action="store_true", help="quantise the layers that can bear it, for at most 0.5 of AP"
+    )
     parser.add_argument(
         "--images", nargs="+", default=[], metavar="DIR", help="to check and calibrate on, if the run's data is gone"
     )

@@ -2,6 +2,7 @@
 
 import copy
 import io
+import math
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,28 +20,31 @@ from ..errors import InputError
 from ..files import PathLike, replacing
 from ..inference.found import Found
 from ..inference.onnx_model import INPUT, OUTPUTS, OnnxModel, metadata_for
-from ..inference.predictor import Predictor, load_image
-from ..inference.run_data import sample_images, score_on_validation
+from ..inference.run_data import sample_pixels
 from ..inference.torch_model import TorchModel
 from ..models.layers import replace_modules
 from ..optimize.roi_align import GatherRoIAlign
+from ..outputs import check_output
 from ..progress import progress
 from ..runs.folder import RunFolder
-from .int8 import quantise
+from .int8_search import Judge, judge_by_agreement, judge_by_labels, quantise
 
-_CHECKED = 8
-_CALIBRATED = 48
+_EXAMPLES = 48
+_CHECKED = 8  # images in which something is found
+_MOST_SCORED = 2000
 
 
 class _PortablePooling(nn.Module):
     """A RoI layer on torchvision's kernels, for which ONNX has operators."""
 
-    def __init__(self, layer: Any) -> None:
+    def __init__(self, layer: RoIAlign | GatherRoIAlign | RoIPool) -> None:
         super().__init__()
         self.output_size, self.scale = layer.output_size, layer.spatial_scale
         self.aligning = dict(
             sampling_ratio=getattr(layer, "sampling_ratio", 0), aligned=getattr(layer, "aligned", True)
         )
+        if getattr(layer, "pool_mode", "avg") != "avg":
+            raise InputError("a RoIAlign with pool_mode='max' cannot be exported to ONNX")
         self.takes_maximum = isinstance(layer, RoIPool)
 
     def forward(self, features: Tensor, rois: Tensor) -> Tensor:
@@ -51,78 +55,89 @@ class _PortablePooling(nn.Module):
 
 
 def trace(model: TorchModel) -> onnx.ModelProto:
+    """The model's graph, for one image of any size."""
     graph = copy.deepcopy(model.graph)
     assert graph is not None
     pooling = (RoIAlign, GatherRoIAlign, RoIPool)
     replace_modules(graph, lambda part: _PortablePooling(part) if isinstance(part, pooling) else None)
-    file, axes = io.BytesIO(), {INPUT: {0: "height", 1: "width"}} | {name: {0: "detections"} for name in OUTPUTS}
-    image = torch.zeros(200, 264, 3, dtype=torch.uint8)
-    with warnings.catch_warnings(), torch.no_grad():
-        warnings.simplefilter("ignore")
+    axes = {INPUT: {0: "height", 1: "width"}} | {name: {0: "detections"} for name in OUTPUTS}
+    file, image = io.BytesIO(), torch.zeros(200, 264, 3, dtype=torch.uint8)
+    with warnings.catch_warnings(record=True) as caught, torch.no_grad():
+        warnings.simplefilter("always")
         # torch.export cannot follow sizes that depend on the data, so the graph is traced.
         options: dict[str, Any] = dict(dynamo=False, opset_version=17, dynamic_axes=axes)
-        torch.onnx.export(graph.eval(), (image,), file, input_names=[INPUT], output_names=OUTPUTS, **options)  # type: ignore[arg-type]
+        try:
+            torch.onnx.export(graph.eval(), (image,), file, input_names=[INPUT], output_names=OUTPUTS, **options)  # type: ignore[arg-type]
+        except torch.onnx.OnnxExporterError as error:
+            raise InputError(f"the model cannot be exported to ONNX: {str(error).splitlines()[0]}") from None
+    # mmdet's extractors skip what has no RoIs, and the file would then skip it for every image.
+    if any("roi_extractors" in one.filename and "Python boolean" in str(one.message) for one in caught):
+        raise InputError("the model cannot be exported to ONNX, as its RoI extractor branches on the number of RoIs")
     traced = onnx.load_from_string(file.getvalue())
-    onnx.helper.set_model_props(traced, metadata_for(model.classes, model.tile, model.scale))
+    onnx.helper.set_model_props(traced, metadata_for(model))
     return traced
 
 
 def unmatched(first: Found, second: Found) -> int:
     """How many detections of either have no twin in the other, to a quarter of a pixel and 0.005 of score."""
-    twins = (np.abs(first.boxes[:, None] - second.boxes).max(2, initial=0) < 0.25) & (
-        first.labels[:, None] == second.labels
-    )
+    twins = np.abs(first.boxes[:, None] - second.boxes).max(2, initial=0) < 0.25
+    twins &= first.labels[:, None] == second.labels
     twins &= np.abs(first.scores[:, None] - second.scores) < 0.005
     return int((~twins.any(1)).sum() + (~twins.any(0)).sum())
 
 
-def _check(model: TorchModel, exported: OnnxModel, images: Sequence[np.ndarray], name: PathLike) -> str:
-    pairs = [(model([image])[0], exported([image])[0]) for image in progress(images, "Checking")]
-    total, odd = sum(len(one) for pair in pairs for one in pair), sum(unmatched(*pair) for pair in pairs)
+def _check(model: TorchModel, exported: OnnxModel, images: Sequence[np.ndarray], name: Path) -> str:
+    totals, odd = [], 0
+    for image in progress(images, "Checking"):
+        (first,), (second,) = model([image]), exported([image])
+        totals.append(len(first) + len(second))
+        odd += unmatched(first, second)
+        if np.count_nonzero(totals) == _CHECKED:
+            break
+    if not (total := sum(totals)):
+        raise InputError(
+            f"{name}: not written, as the model finds nothing in {len(images)} images, so the file cannot be checked"
+        )
     # Rounding can tip a near tie in a threshold or in NMS, so a few may differ.
-    if odd > 0.02 * total + 2:
+    if odd > min(0.02 * total + 2, 0.2 * total):
         raise InputError(f"{name}: not written, as {odd} of {total} detections differ between PyTorch and ONNX Runtime")
-    return f"Checked against PyTorch on {len(images)} images: {total - odd} of {total} detections have their twin."
+    return f"The file matches PyTorch on {len(totals)} images: {total - odd} of {total} detections have a twin."
 
 
-def _changes(run: RunFolder, *models: OnnxModel) -> list[str]:
-    before, after = (score_on_validation(Predictor(model), run) for model in models)
-    figures = [(name, before[key], after[key]) for name, key in [("AP", "coco/bbox_mAP"), ("AP_s", "coco/bbox_mAP_s")]]
-    return [
-        f"{name}: n/a"
-        if old is None or new is None
-        else f"{name}: {100 * old:.1f} in float32, {100 * new:.1f} in int8 ({100 * (new - old):+.1f})"
-        for name, old, new in figures
-    ]
+def _judge(run: RunFolder, exact: OnnxModel, stand_ins: Sequence[np.ndarray]) -> Judge:
+    """By the run's validation set, or by the images that stand in for it if it is gone."""
+    try:
+        labels = run.labels("val")
+    except InputError as error:
+        if not stand_ins:
+            raise InputError(f"{error}\n--images DIR can stand in for the data of {run.path}") from None
+        return judge_by_agreement(exact, stand_ins)
+    step = math.ceil(len(labels.records) / _MOST_SCORED)
+    return judge_by_labels(exact, labels.with_records(labels.records[::step]))
 
 
 def export_onnx(
     run: RunFolder, out: PathLike, *, int8: bool = False, images: Sequence[PathLike] = (), scored: bool = True
 ) -> list[str]:
-    """Write the new file `out`, and return what was found. `images` stand in for the run's own data."""
-    out = Path(out).expanduser()
-    if out.suffix.lower() != ".onnx":
+    """Write the new file `out`, and return lines that say how it was checked.
+
+    Args:
+        images: files and folders that stand in for the run's own data.
+        scored: False quantises every layer and does not check the result. Such a file is good only for timing.
+    """
+    if Path(out).suffix.lower() != ".onnx":
         raise InputError(f"{out}: the name must end in .onnx")
-    if out.exists():
-        raise InputError(f"{out}: already exists; remove it or choose another name")
-    examples = sample_images(images or run, _CALIBRATED if int8 else _CHECKED)
+    out = check_output(out)
     model = TorchModel.of_run(run, "cpu")
     if model.no_graph:
         raise InputError(f"{run.path}: cannot be exported to ONNX, as {model.no_graph}")
-    side = round(1024 / (model.scale or 0.25))
-    pixels = [_middle(load_image(path), side) for path in examples]
+    examples = sample_pixels(images or run, _EXAMPLES, round(1024 / (model.scale or 0.25)), model.decoding)
     with replacing(out) as partial:
         onnx.save(trace(model), partial)
         exact = OnnxModel(partial, "cpu")
-        notes = [_check(model, exact, pixels[:_CHECKED], out)]
-        if int8:
-            quantise(partial, pixels)
-            quantised = OnnxModel(partial, "cpu")
-        if int8 and scored:
-            notes += ["The change in AP needs the run's own data."] if images else _changes(run, exact, quantised)
-    return notes
-
-
-def _middle(image: np.ndarray, side: int) -> np.ndarray:
-    top, left = (max(length - side, 0) // 2 for length in image.shape[:2])
-    return image[top : top + side, left : left + side].copy()
+        step = math.ceil(len(examples) / _CHECKED)  # the images that are checked first are spread over the rest
+        checked = _check(model, exact, [one for start in range(step) for one in examples[start::step]], out)
+        if not int8:
+            return [checked]
+        judge = _judge(run, exact, examples if images else ()) if scored else None
+        return quantise(partial, examples, judge, out)

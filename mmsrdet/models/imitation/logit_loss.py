@@ -11,7 +11,7 @@ from mmdet.registry import MODELS
 from torch import Tensor, nn
 
 from ...errors import InputError
-from ..sr.roi_head import SRRoIHead
+from ..layers import inherits
 from .distillation import DistillationInputs, DistillationLoss, checked_temperature
 from .levels import Pair
 from .shuffledet_head import ShuffleDetHead
@@ -59,8 +59,12 @@ class LogitDistillationLoss(DistillationLoss):
         self.temperature, self.loss_weight = checked_temperature(self, temperature), loss_weight
 
     def prepare(self, student: BaseDetector, teacher: BaseDetector, pairs: Sequence[Pair]) -> Sequence[nn.Module]:
-        if isinstance(getattr(student, "roi_head", None), SRRoIHead):  # it reorders its RoIs, and may widen them
-            raise InputError("LogitDistillationLoss cannot read a student's SRRoIHead; use a loss on feature maps")
+        # The RoIs are read off the student's extractor, so the box head must get just those, in their order.
+        if hasattr(student, "roi_head") and not inherits(student.roi_head, StandardRoIHead, "_bbox_forward"):
+            raise InputError(
+                f"LogitDistillationLoss cannot read the scores of a student's {type(student.roi_head).__name__}; "
+                "use a loss on feature maps"
+            )
         ours, theirs = _layout(student), _layout(teacher)
         if ours != theirs:
             raise InputError(f"LogitDistillationLoss: the student gives {ours}, but the teacher gives {theirs}")

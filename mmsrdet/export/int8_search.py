@@ -1,0 +1,109 @@
+"""Choosing the layers to quantise, so that the file which is written keeps its accuracy."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+
+from ..datasets.records import Box, Labels, Record
+from ..errors import InputError
+from ..evaluation.boxes import Detections
+from ..evaluation.coco import score_coco
+from ..inference.onnx_model import OnnxModel
+from ..inference.predictor import Predictor
+from ..inference.run_data import detect_all
+from ..progress import progress
+from .int8 import Quantiser
+
+_FIGURES = {"AP": "coco/bbox_mAP", "AP_s": "coco/bbox_mAP_s"}
+_MOST_LOST = 0.5  # points of either figure
+_MOST_LOST_SHARE = 0.1  # of the figure, which is the stricter limit for a poor model
+_LEAST_AGREEMENT = 90.0
+_ERROR_LEFT = (1 / 2, 1 / 4, 1 / 8, 1 / 16, 1 / 32, 1 / 100)  # after each round of layers is put back in float
+_PROBES, _PROBE_SIDE = 6, 384
+
+
+class Verdict(NamedTuple):
+    passed: bool
+    lines: list[str]
+
+
+Judge = Callable[[OnnxModel], Verdict]
+
+
+def judge_by_labels(exact: OnnxModel, labels: Labels) -> Judge:
+    """Passes a file whose AP and AP_s on `labels` are each within half a point of the float32 file's."""
+
+    def figures(model: OnnxModel) -> dict[str, float]:
+        metrics = score_coco(labels, detect_all(Predictor(model), labels))
+        return {name: 100 * value for name, key in _FIGURES.items() if (value := metrics[key]) is not None}
+
+    before = figures(exact)
+    if not before.get("AP"):
+        raise InputError(f"{labels.source}: the model's AP on it is 0, so an int8 file cannot be checked")
+
+    def judge(model: OnnxModel) -> Verdict:
+        after = figures(model)
+        allowed = min(_MOST_LOST, _MOST_LOST_SHARE * before["AP"])
+        passed = all(before[name] - after[name] <= allowed for name in before)
+        lines = [
+            f"{name}: {old:.1f} in float32, {after[name]:.1f} in int8 ({after[name] - old:+.1f})"
+            for name, old in before.items()
+        ]
+        return Verdict(passed, lines)
+
+    return judge
+
+
+def judge_by_agreement(exact: OnnxModel, images: Sequence[np.ndarray]) -> Judge:
+    """For images with no labels: the float32 file's surer detections are taken as the truth."""
+    found = exact(images)
+    least = 0.5 * max(one.scores.max(initial=0) for one in found)
+    labels, names = Labels("the float32 file's detections", exact.classes), list(exact.classes)
+    for number, (image, own) in enumerate(zip(images, found, strict=True)):
+        record = Record(number, "", width=image.shape[1], height=image.shape[0])
+        sure = own[own.scores >= least]
+        for box, label in zip(sure.boxes.tolist(), sure.labels, strict=True):
+            labels.add(record, Box(names[label], tuple(box)))
+        labels.records.append(record)
+
+    def judge(model: OnnxModel) -> Verdict:
+        each = (model([image])[0] for image in progress(images, "Comparing"))
+        metrics = score_coco(labels, Detections.of_images([(one.labels, one.boxes, one.scores) for one in each]))
+        agreement = 100 * min(value for key in _FIGURES.values() if (value := metrics[key]) is not None)
+        line = f"With no labels, the float32 file's detections were taken as the truth: int8 scores {agreement:.1f}."
+        return Verdict(agreement >= _LEAST_AGREEMENT, [line])
+
+    return judge
+
+
+def _choices(quantiser: Quantiser, images: Sequence[np.ndarray]) -> Iterator[list[str]]:
+    """All the convolutions, and then fewer and fewer, as the most sensitive go back to float."""
+    yield quantiser.convolutions
+    side = _PROBE_SIDE
+    errors = quantiser.errors([image[:side, :side].copy() for image in images[:: max(len(images) // _PROBES, 1)]])
+    chosen = sorted(errors, key=errors.__getitem__)
+    for share in _ERROR_LEFT:
+        count = len(chosen)
+        while sum(errors[name] for name in chosen) > share * sum(errors.values()):
+            worst = chosen.pop()
+            chosen = [name for name in chosen if name not in quantiser.next_convolutions(worst)]
+        if 0 < len(chosen) < count:
+            yield chosen.copy()
+
+
+def quantise(path: Path, images: Sequence[np.ndarray], judge: Judge | None, name: Path) -> list[str]:
+    """Rewrite the file at `path` with as many layers in 8 bits as `judge` passes, and return what was found."""
+    quantiser = Quantiser(onnx.load(path), images)
+    if not (total := len(quantiser.convolutions)):
+        raise InputError(f"{name}: not written, as the model has no convolution that can be quantised")
+    for chosen in _choices(quantiser, images):
+        onnx.save(quantiser.quantised(chosen), path)
+        verdict = judge(OnnxModel(path, "cpu")) if judge else Verdict(True, [])
+        lines = [f"{len(chosen)} of {total} convolutions are in int8.", *verdict.lines]
+        if verdict.passed:
+            return lines
+    heading = f"{name}: not written, as int8 loses too much accuracy; export without --int8. At the last try:"
+    raise InputError("\n  ".join([heading, *lines]))
