@@ -1,7 +1,7 @@
 """Whether a data set's boxes are on its images as EXIF orientations show them, or on the pixels as they are stored.
 
 Labelling tools do either, and no format says which. A stated size tells where an orientation swaps width and height.
-Otherwise the pixels do: in the right frame, boxes differ from their surroundings.
+Otherwise the pixels do: in the right frame, boxes lie on edges.
 """
 
 from collections.abc import Mapping, Sequence
@@ -15,10 +15,11 @@ from ..progress import progress
 from .decoding import Decoding
 from .images import inspect, oriented, read_image
 from .records import Labels, Record
+from .windows import size_of
 
-_IMAGES, _BOXES = 40, 20  # looked at, and in each
+_IMAGES, _BOXES = 60, 20  # looked at, and in each
 _SURE, _DOUBTFUL = 3.0, 1.5  # standard errors in favour of the stored pixels
-_LEAST_SPREAD = 0.5
+_LEAST_SPREAD = 0.4
 
 
 def _by_size(record: Record) -> bool | None:
@@ -29,19 +30,13 @@ def _by_size(record: Record) -> bool | None:
 
 
 def _contrast(pixels: np.ndarray, box: np.ndarray) -> float:
-    """The logarithm of how far a box's colours and their spread are from those of a ring around it."""
-    margin = np.tile(np.maximum((box[2:] - box[:2]) / 2, 2), 2) * (-1, -1, 1, 1)
-    limits = np.tile(pixels.shape[1::-1], 2)
-    (x1, y1, x2, y2), (left, top, right, bottom) = (
-        one.round().clip(0, limits).astype(int) for one in (box, box + margin)
-    )
-    around = pixels[top:bottom, left:right]
-    inside = np.zeros(around.shape[:2], np.uint8)
-    inside[y1 - top : y2 - top, x1 - left : x2 - left] = 1
-    if not inside.any() or inside.all():
+    """The logarithm of the mean step between the cells of a 10×10 grid over a box and a little of its surroundings."""
+    margin = np.maximum(0.15 * (box[2:] - box[:2]), 1)
+    x1, y1, x2, y2 = (box + np.r_[-margin, margin]).round().clip(0, np.tile(size_of(pixels), 2)).astype(int)
+    if x2 <= x1 or y2 <= y1:
         return 0.0
-    own, ring = (np.array(cv2.meanStdDev(around, mask=mask)) for mask in (inside, 1 - inside))
-    return float(np.log1p(np.abs(own - ring).mean()))
+    grid = cv2.resize(pixels[y1:y2, x1:x2], (10, 10), interpolation=cv2.INTER_AREA).astype(float)
+    return float(np.log1p(sum(np.abs(np.diff(grid, axis=axis)).mean() for axis in (0, 1))))
 
 
 def _lead_of_stored(record: Record) -> float:
@@ -49,7 +44,7 @@ def _lead_of_stored(record: Record) -> float:
     boxes = np.array([box.corners for box in record.boxes if not box.ignore][:_BOXES])
     means = []
     for pixels in (stored, oriented(stored, record.orientation)):
-        factors = np.tile(np.divide(pixels.shape[1::-1], (record.width, record.height)), 2) if record.relative else 1
+        factors = np.tile(np.divide(size_of(pixels), (record.width, record.height)), 2) if record.relative else 1
         means.append(np.mean([_contrast(pixels, box) for box in boxes * factors]))
     return float(means[0] - means[1])
 

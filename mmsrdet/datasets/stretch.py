@@ -80,7 +80,7 @@ def ranges_for(values: Windowed, decoding: Decoding, *, unsigned_16: bool) -> np
         measured = sample[np.isfinite(sample)].astype(np.uint16)
         if decoding.stretch == "depth":
             step = next(2 ** (bits - 8) for bits in (8, 12, 16) if measured.max() < 2**bits)
-            if np.ptp(own) >= _FLAT * step:
+            if np.ptp(measured) >= _FLAT * step:
                 return np.tile([0, 255 * step], (3, 1)) + (step - 1) / 2  # rounds as a shift does
         elif not (measured % 257).any():  # 8 bits, as an editor widens them
             return np.tile([0.0, 65535.0], (3, 1))

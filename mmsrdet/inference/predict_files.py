@@ -20,7 +20,7 @@ from ..files import PathLike, replacing, write_text
 from ..outputs import check_output
 from ..progress import progress
 from .drawing import draw_found
-from .found import Found
+from .found import Found, Model
 from .geojson import write_geojson
 from .image_files import find_images
 from .predictor import Predictor
@@ -164,7 +164,7 @@ class _Prediction:
 
 
 def predict_files(
-    model: PathLike,
+    model: PathLike | Model,
     sources: Sequence[PathLike],
     out: PathLike,
     *,

@@ -157,4 +157,4 @@ class Predictor:
         if width * height * scale**2 <= 1.5 * _SMALL_TILE**2 or _confident(found) < _CROWD:
             return found
         in_tiles = self._in_tiles(image, round(_SMALL_TILE / scale))
-        return in_tiles if _confident(in_tiles) > 1.1 * _confident(found) + 2 else found
+        return in_tiles if _confident(in_tiles) > 1.05 * _confident(found) + 2 else found

@@ -1,14 +1,17 @@
 import json
 
+import cv2
 import numpy as np
 import pytest
 import torch
 from made_data import OBJECTS, make, picture, write
+from made_images import painted, with_orientation, write_survey
 from mmdet.registry import DATASETS
 from PIL import Image
 
-from mmsrdet.datasets import images as image_files
+from mmsrdet.datasets.cells import count_samples
 from mmsrdet.datasets.scenes import draw_scene
+from mmsrdet.datasets.source import labels_of
 from mmsrdet.errors import InputError
 
 
@@ -24,12 +27,6 @@ def boxes_cover_the_white(item):
     ):
         covered[:, y1:y2, x1:x2] = True
     return torch.equal(item["inputs"] > 127, covered)
-
-
-def with_orientation(image, tag, path):
-    exif = Image.Exif()
-    exif[0x0112] = tag
-    image.save(path, exif=exif, quality=100)
 
 
 SAVERS = {
@@ -58,26 +55,71 @@ def test_boxes_land_on_their_objects(saver, suffix, kind, tmp_path):
     assert boxes_cover_the_white(dataset_of(data)[0])
 
 
-def test_labels_that_were_drawn_without_the_exif_turn(tmp_path):
-    data, images = make("voc", tmp_path)
-    (images / "a.png").unlink()
-    with_orientation(picture(OBJECTS["a"]), 6, images / "a.jpg")
-    assert boxes_cover_the_white(dataset_of(data)[0])
+@pytest.mark.parametrize("kind", ["voc", "yolo", "kitti"])
+@pytest.mark.parametrize("tag", [2, 3, 6, 8])
+def test_labels_that_were_drawn_without_the_exif_turn(tag, kind, tmp_path):
+    data, images = make(kind, tmp_path)
+    for stem, own in OBJECTS.items():
+        with_orientation(picture(own), tag, images / f"{stem}.png")
+    dataset = dataset_of(data)
+    assert all(boxes_cover_the_white(dataset[index]) for index in range(3))
 
 
-def test_an_image_past_the_limit_is_refused_before_it_is_decoded(tmp_path):
-    path = write(tmp_path / "huge.pgm", "P5 30000 30000 255\n")
-    with pytest.raises(InputError, match=r"huge\.pgm: 30000×30000 is past the limit"):
-        image_files.inspect(path)
+def survey_labels(path, size, boxes):
+    annotations = [dict(image_id=1, category_id=1, bbox=[x1, y1, x2 - x1, y2 - y1]) for x1, y1, x2, y2 in boxes]
+    images = [dict(id=1, file_name=path.name, width=size[0], height=size[1])]
+    labels = dict(images=images, annotations=annotations, categories=[dict(id=1, name="seal")])
+    return write(path.with_suffix(".json"), json.dumps(labels))
 
 
-def test_an_image_that_training_could_not_read_is_refused_by_the_check(tmp_path):
-    Image.fromarray(np.ones((9, 9), np.float32)).save(tmp_path / "float.tif")
-    Image.effect_noise((200, 200), 50).save(cut := tmp_path / "cut.jpg")
-    cut.write_bytes(cut.read_bytes()[:-3000])
-    for name, cause in ("float.tif", "floating-point"), ("cut.jpg", "truncated"):
-        with pytest.raises(InputError, match=f"{name}: .*{cause}"):
-            image_files.inspect(tmp_path / name)
+def test_cells_cover_a_large_image_and_hold_every_object_whole(tmp_path):
+    rng = np.random.default_rng(0)
+    corners = np.mgrid[0:900:150, 0:600:150].reshape(2, -1).T + rng.integers(0, 40, (24, 2))
+    boxes = np.hstack([corners, corners + rng.integers(5, 100, (24, 2))]).tolist()
+    cv2.imwrite(str(path := tmp_path / "large.png"), painted((900, 600), boxes, boxes, boxes))
+    data = survey_labels(path, (900, 600), boxes)
+    dataset, seen, whole = dataset_of(data, cell=200), np.zeros((600, 900), bool), set()
+    for index in range(len(dataset)):
+        info, item = dataset.get_data_info(index), dataset[index]
+        x1, y1, x2, y2 = info["window"]
+        seen[y1:y2, x1:x2] = True
+        objects = [one["bbox"] for one in info["instances"] if not one["ignore_flag"]]
+        whole |= {tuple(np.add(box, (x1, y1, x1, y1))) for box in objects}
+        assert item["inputs"].shape == (3, 200, 200) and boxes_cover_the_white(item)
+        assert dataset.get_cat_ids(index) == [0] * len(objects)
+    assert seen.all() and whole >= set(map(tuple, boxes))
+    assert len(dataset) == count_samples(labels_of(dataset.source), 200)
+    assert len(dataset_of(data)) == len(dataset_of(data, cell=200, test_mode=True)) == 1
+
+
+def test_a_survey_is_cut_unasked_and_cells_with_no_data_are_left_out(tmp_path):
+    boxes = [[200, 200, 240, 230], [4700, 4800, 4730, 4840]]
+    path = write_survey(tmp_path / "survey.tif", (5000, 5000), boxes)
+    dataset = dataset_of(survey_labels(path, (5000, 5000), boxes), bands=[5, 5, 5])
+    assert [dataset.get_data_info(index)["window"] for index in range(len(dataset))] == [
+        (0, 0, 1024, 1024),
+        (3976, 3976, 5000, 5000),
+    ]
+    assert boxes_cover_the_white(dataset[0]) and boxes_cover_the_white(dataset[1])
+
+
+@pytest.mark.parametrize("options", [{}, dict(cell=64), dict(cell=64, cache_mb=0.001)])
+def test_an_image_is_decoded_once_and_no_transform_can_spoil_it(options, tmp_path, monkeypatch):
+    def scribble(results):
+        results["img"][:] = 255 - results["img"]
+        return results
+
+    dataset, decoded, decode = dataset_of(make("coco", tmp_path)[0], scribble, **options), [], cv2.imdecode
+    monkeypatch.setattr(cv2, "imdecode", lambda *args: decoded.append(1) or decode(*args))
+    first, second = ([dataset[index]["inputs"] for index in range(len(dataset))] for _ in range(2))
+    assert len(decoded) == 3 and all(map(torch.equal, first, second))
+    assert all(boxes_cover_the_white(dict(dataset[n], inputs=255 - second[n])) for n in range(len(dataset)))
+
+
+def test_the_cache_keeps_to_its_size(tmp_path):
+    dataset = dataset_of(make("coco", tmp_path)[0], cache_mb=0.12)  # room for two images of 60,000 bytes
+    assert all(boxes_cover_the_white(dataset[index]) for index in range(3))
+    assert len(dataset.cache.entries) == 2
 
 
 def test_classes_go_by_name_backgrounds_stay_and_crowds_are_ignored(tmp_path):

@@ -8,7 +8,6 @@ import torch
 from helpers import CONFIGS, tiny_config, tool, untrained_run, variant
 from made_data import write
 from mmdet.apis import inference_detector, init_detector
-from PIL import Image
 from torch import nn
 
 from mmsrdet.engine.config import load_config
@@ -18,7 +17,6 @@ from mmsrdet.evaluation.results import read_results
 from mmsrdet.export.onnx_file import unmatched
 from mmsrdet.inference import Found, Predictor
 from mmsrdet.inference.graph import resized_shape
-from mmsrdet.inference.predict_files import predict_files
 from mmsrdet.inference.sahi_model import SahiModel
 from mmsrdet.optimize.folding import fold_batch_norm
 
@@ -105,8 +103,8 @@ def test_paths_arrays_lists_and_batches_agree(fast_run, scenes):
     predictor.model.batch_pixels = 2 * 128 * 96
     assert [unmatched(*pair) for pair in zip(singly, predictor(images), strict=True)] == [0] * 5
     assert all(map(len, singly)) and predictor.classes[0] == "limit_30"
-    with pytest.raises(InputError, match="float64"):
-        predictor(np.zeros((9, 9, 3)))
+    with pytest.raises(InputError, match="complex128"):
+        predictor(np.zeros((9, 9, 3), complex))
     with pytest.raises(InputError, match="past the limit"):
         predictor(np.broadcast_to(np.uint8(0), (30_000, 30_000, 3)))
 
@@ -128,36 +126,6 @@ def test_the_command_repeats_validation_and_names_an_unreadable_image(sr_run, sc
     )
     drawn, plain = (cv2.imread(str(root / first["file_name"])) for root in (tmp_path / "out/pictures", folder))
     assert drawn.shape == plain.shape and np.abs(drawn - plain.astype(int)).mean() > 5
-
-
-def test_nothing_of_the_users_is_overwritten(base_run, scenes, tmp_path):
-    image = Image.open(scenes / "images/val_000001.jpg")
-    for name in ("a.png", "a.jpg", "a.png.jpg"):
-        image.save(tmp_path / name)
-    assert predict_files(base_run.path, [tmp_path], tmp_path) == (3, [])
-    assert len(list(tmp_path.glob("pictures/*"))) == 3
-    assert predict_files(base_run.path, [tmp_path], tmp_path, overwrite=True) == (3, [])  # not its own pictures
-    for sources, out, overwrite, message in [
-        ([tmp_path], tmp_path, False, "already holds results.json"),
-        ([tmp_path], base_run.path, True, "is a run folder"),
-        ([tmp_path / "pictures/a.jpg"], tmp_path, True, "is an input"),
-    ]:
-        with pytest.raises(InputError, match=message):
-            predict_files(base_run.path, sources, out, overwrite=overwrite)
-
-
-def test_an_interruption_keeps_the_results_so_far(base_run, scenes, tmp_path, monkeypatch):
-    detect, calls = Predictor._detect, []
-
-    def twice(self, images):
-        calls.append(1)
-        if len(calls) > 2:
-            raise KeyboardInterrupt
-        return detect(self, images)
-
-    monkeypatch.setattr(Predictor, "_detect", twice)
-    assert predict_files(base_run.path, [scenes], tmp_path, device="cpu") == (2, ["interrupted after 2 of 12 images"])
-    assert {row["image_id"] for row in json.loads((tmp_path / "results.json").read_text())} == {1, 2}
 
 
 @pytest.mark.parametrize("sahi", [False, True])

@@ -1,48 +1,12 @@
 """With a stand-in detector that boxes each patch of one colour, cut or not."""
 
-import cv2
 import numpy as np
 import pytest
+from made_images import Patches, assert_each_once, painted, write_survey
 
-from mmsrdet.evaluation.boxes import overlaps
-from mmsrdet.inference import Found, Predictor
-from mmsrdet.inference.found import Model
+from mmsrdet.datasets import rasters
 from mmsrdet.datasets.windows import tiles_of
-
-
-class Patches(Model):
-    """Blue and green patches are class 0, so that one can lie within another. Red ones are class 1."""
-
-    classes, scale, batch_pixels = {"a": 1, "b": 2}, 1.0, 4 * 256**2
-
-    def __init__(self, brightest_only=False):
-        self.batches, self.brightest_only = [], brightest_only
-
-    def __call__(self, images):
-        self.batches.append([image.shape[:2] for image in images])
-        return [self.find(image) for image in images]
-
-    def find(self, image):
-        rows = []
-        for channel, label in enumerate([0, 0, 1]):
-            marked = image[..., channel] > (254 if self.brightest_only else 127)
-            stats = cv2.connectedComponentsWithStats(marked.astype(np.uint8))[2][1:]
-            rows += [(x, y, x + w, y + h, 0.9, label) for x, y, w, h, _ in stats]
-        rows = np.array(rows, np.float32).reshape(-1, 6)
-        return Found(rows[:, :4], rows[:, 4], rows[:, 5].astype(int))
-
-
-def painted(size, *channels):
-    image = np.zeros((*size[::-1], 3), np.uint8)
-    for channel, boxes in enumerate(channels):
-        for x1, y1, x2, y2 in boxes:
-            image[y1:y2, x1:x2, channel] = 255
-    return image
-
-
-def assert_each_once(found, boxes, least=0.9):
-    assert len(found) == len(boxes)
-    assert (overlaps(np.array(boxes, float), found.boxes.astype(float)).max(1) > least).all()
+from mmsrdet.inference import Predictor
 
 
 @pytest.mark.parametrize("size", [(256, 100), (257, 700), (2048, 2048)])
@@ -83,7 +47,37 @@ def test_hundreds_of_objects_are_each_found_once_in_batches(seed):
     assert max(map(len, model.batches)) == 4
 
 
-def test_a_very_large_image_is_tiled_unasked_and_an_empty_one_gives_nothing():
-    model = Patches()
-    assert Predictor(model)(np.zeros((2600, 2600), np.uint8)).boxes.shape == (0, 4)
-    assert {shape for shapes in model.batches for shape in shapes} == {(1024, 1024)}
+def test_a_very_large_image_is_tiled_unasked_and_blank_tiles_are_skipped():
+    model, box = Patches(), [10, 10, 30, 30]
+    assert Predictor(model)(np.full((2600, 2600), 255, np.uint8)).boxes.shape == (0, 4)
+    assert model.batches == []
+    assert_each_once(Predictor(model)(painted((2600, 2600), [box])), [box])
+    assert model.batches == [[(1024, 1024)]] * 2  # one tile of nine, and the shrunk image
+
+
+def test_a_model_with_fixed_caps_finds_every_object_of_a_large_crowded_image():
+    corners = np.mgrid[10:1400:100, 10:900:100].reshape(2, -1).T
+    boxes = np.hstack([corners, corners + 20]).tolist()
+    assert len(boxes) == 126
+    assert_each_once(Predictor(Patches(cap=40))(painted((1400, 900), boxes)), boxes)
+
+
+def test_a_result_that_fixed_caps_have_not_cut_short_is_the_whole_images():
+    model = Patches(cap=40)
+    image = painted((1400, 900), [[x, 300, x + 150, 600] for x in range(0, 1400, 200)])
+    assert np.array_equal(Predictor(model)(image).boxes, model.find(image).boxes)
+
+
+def test_a_survey_is_read_a_window_at_a_time(tmp_path, monkeypatch):
+    boxes = [[5, 5, 45, 35], [1000, 810, 1040, 850], [3000, 1500, 3900, 1900], [4160, 1960, 4200, 2000]]
+    path = write_survey(tmp_path / "survey.tif", (4200, 2000), boxes)
+    areas, read = [], rasters.RasterValues.__getitem__
+
+    def counted(self, window):
+        values = read(self, window)
+        areas.append(values[..., 0].size)
+        return values
+
+    monkeypatch.setattr(rasters.RasterValues, "__getitem__", counted)
+    assert_each_once(Predictor(Patches(channels=[2]), bands=(5, 1, 2))(path), boxes, 0.97)
+    assert max(areas) < 2060**2
