@@ -15,8 +15,8 @@ _kernels = torch.ops.torchvision
 
 def _refuse(what: str) -> NoReturn:
     raise NotImplementedError(
-        f"mmcv's {what} needs a compiled mmcv. Without one, mmsrdet provides NMS, RoIAlign, RoIPool "
-        "and sigmoid focal loss."
+        f"mmcv's {what} needs a compiled mmcv. Without one, mmsrdet provides NMS, soft-NMS, RoIAlign, "
+        "RoIPool and sigmoid focal loss."
     )
 
 
@@ -38,6 +38,34 @@ def nms(boxes: Tensor, scores: Tensor, iou_threshold: float, offset: int) -> Ten
     if offset != 0:
         _refuse(f"nms with offset={offset}")
     return torchvision.ops.nms(boxes.float(), scores.float(), iou_threshold)
+
+
+def softnms(
+    boxes: Tensor,
+    scores: Tensor,
+    dets: Tensor,
+    iou_threshold: float,
+    sigma: float,
+    min_score: float,
+    method: int,
+    offset: int,
+) -> Tensor:
+    """Soft-NMS (Bodla et al. 2017). `method` is 0 for plain, 1 for linear and 2 for Gaussian."""
+    if offset != 0:
+        _refuse(f"soft_nms with offset={offset}")
+    places, kept = torch.arange(len(boxes)), []
+    while len(places):
+        top = int(scores.argmax())
+        dets[len(kept)] = torch.cat([boxes[places[top]], scores[top, None]])
+        kept.append(int(places[top]))
+        overlap = torchvision.ops.box_iou(boxes[places[top], None], boxes[places])[0].nan_to_num()
+        if method == 2:
+            scores = scores * torch.exp(-overlap.square() / sigma)
+        else:
+            scores = scores * torch.where(overlap >= iou_threshold, (1 - overlap) * method, 1)
+        remaining = (scores >= min_score) & (places != kept[-1])
+        places, scores = places[remaining], scores[remaining]
+    return torch.tensor(kept, dtype=torch.long)
 
 
 def _wide(tensor: Tensor) -> Tensor:

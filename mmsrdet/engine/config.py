@@ -2,16 +2,16 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from mmengine import Config
 
-from ..datasets.source import Source
+from ..datasets.source import Source, keep_apart
 from ..errors import InputError
 from ..files import PathLike
-from ..runs.config_files import DATA_PATHS, of_type, read_config, walk
+from ..runs.config_files import DATA_PATHS, of_type, walk
+from ..runs.folder import read_migrated
 
 SPLITS = ("train", "val", "test")
 
@@ -55,7 +55,7 @@ def _move_data(cfg: Config, new_root: str) -> None:
 
 def load_config(path: PathLike, options: Mapping[str, Any] | None = None) -> Config:
     """Read a config file. `options`, with dotted keys, win over the file and over its stages."""
-    cfg = read_config(path)
+    cfg = read_migrated(path)
     options = dict(options or {})
     stages = cfg.get("stages") or {}
     for key, value in options.items():
@@ -82,17 +82,21 @@ def _absolute(path: str) -> str:
 
 
 def bind_data(cfg: Config) -> None:
-    """Give our data sets the config's `data_root`, made absolute, and our metrics their data set."""
+    """Give our data sets the config's `data_root`, made absolute, and our metrics their data set.
+
+    Validation and test sets are told what is trained on, so that they leave its images out.
+    """
     if datasets_of(cfg) and cfg.get("data_root"):
         cfg.data_root = _absolute(cfg.data_root)
     for dataset in datasets_of(cfg):
         dataset["data_root"] = _absolute(dataset.get("data_root") or cfg.get("data_root") or "")
+    keep_apart(datasets_of(cfg, ["train"]), datasets_of(cfg, ["val", "test"]))
     for split in SPLITS:
         datasets = datasets_of(cfg, [split])
         for metric in of_type(cfg.get(f"{split}_evaluator"), "DetectionMetric"):
             if len(datasets) != 1:
                 raise InputError(f"{cfg.filename}: DetectionMetric needs one DetectionDataset in {split}_dataloader")
-            metric["truth"] = asdict(Source.from_config(datasets[0]))
+            metric["truth"] = Source.from_config(datasets[0]).as_config()
 
 
 def stage_configs(cfg: Config) -> dict[str, Config]:

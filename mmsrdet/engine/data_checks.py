@@ -7,31 +7,63 @@ from pathlib import Path
 from mmengine import Config
 from mmengine.logging import print_log
 
+from ..datasets.cells import is_survey
+from ..datasets.checks import merged_problems, note_lines
+from ..datasets.decoding import Decoding
+from ..datasets.records import Labels
+from ..datasets.settling import settle_decoding
 from ..datasets.source import Source, labels_of
 from ..errors import InputError, raise_all
 from ..runs.config_files import walk
 from .classes import declared_classes, set_classes
-from .config import datasets_of
+from .config import bind_data, datasets_of
 
 
-def check_data(cfg: Config, splits: Sequence[str], classes: Sequence[str] | None = None) -> None:
-    """Read and check the data of `splits`, raise every problem at once, and write the classes into `cfg`.
+def labels_in(cfg: Config, splits: Sequence[str]) -> list[Labels]:
+    """The labels of each distinct `DetectionDataset` in these splits."""
+    return [labels_of(source) for source in dict.fromkeys(map(Source.from_config, datasets_of(cfg, splits)))]
 
-    With `classes = "auto"` in the config they are the given `classes`, or else the first split's, and
-    `num_classes` follows. Data sets other than ours are left to mmdet.
-    """
-    datasets = datasets_of(cfg, splits)
-    if not datasets:
+
+def _settle_decoding(cfg: Config, splits: Sequence[str], trained: Decoding | None) -> None:
+    decoding = settle_decoding(datasets_of(cfg, splits), trained)
+    for dataset in datasets_of(cfg):
+        dataset["metainfo"] = {**(dataset.get("metainfo") or {}), "decoding": decoding.as_data()}
+    bind_data(cfg)  # the data sets may have gained `bands` or `exif`
+
+
+def _tile_survey_images(cfg: Config, split: str) -> None:
+    """An image too large for one pass is scored in tiles, as it would be predicted."""
+    plain, loop = f"{split.title()}Loop", cfg.get(f"{split}_cfg")
+    if loop is None or loop.get("type", plain) != plain:
         return
-    read = [labels_of(source) for source in dict.fromkeys(map(Source.from_config, datasets))]
+    if any(is_survey(record) for labels in labels_in(cfg, [split]) for record in labels.records):
+        loop["type"] = f"Tiled{plain}"
+
+
+def check_data(
+    cfg: Config, splits: Sequence[str], classes: Sequence[str] | None = None, decoding: Decoding | None = None
+) -> None:
+    """Read and check the data of `splits`, raise every problem at once, and write what it settles into `cfg`.
+
+    Data sets other than ours are left to mmdet.
+
+    Args:
+        classes: those that `classes = "auto"` stands for. By default they are the first split's.
+        decoding: how images were read for the weights at hand. By default it is chosen from the first split.
+    """
+    if not datasets_of(cfg, splits):
+        return
+    _settle_decoding(cfg, splits, decoding)
+    read = labels_in(cfg, splits)
     names = tuple(map(str, declared_classes(cfg) or classes or read[0].classes))
-    problems = [error for labels in read for error in labels.with_classes(names).errors]
-    raise_all("The data cannot be used", list(dict.fromkeys(problems + set_classes(cfg, names))))
+    problems = merged_problems(read, names)
+    raise_all("The data cannot be used", problems.errors + set_classes(cfg, names))
     if "train" in splits and not read[0].has_objects:
         raise InputError(f"{read[0].source}: has no objects to train on")
-    for kind in dict.fromkeys(kind for labels in read for kind in labels.notes):
-        places = list(dict.fromkeys(place for labels in read for place in labels.notes.get(kind, ())))
-        print_log(f"{len(places)} {kind} (first: {places[0]})", "current")
+    for line in note_lines(problems.notes):
+        print_log(line, "current")
+    for split in set(splits) - {"train"}:
+        _tile_survey_images(cfg, split)
 
 
 def data_digest(cfg: Config) -> str:

@@ -5,10 +5,13 @@ from typing import Any
 from mmdet.registry import HOOKS, RUNNERS
 from mmengine import Config
 from mmengine.hooks import RuntimeInfoHook
+from mmengine.model import is_model_wrapper
 from mmengine.runner import Runner
 
 from ..errors import InputError
+from ..models.caps import grow_caps_in_predict
 from ..runs.checkpoints import safe_loading
+from ..runs.config_files import walk
 from .classes import class_counts, declared_classes
 from .config import bind_data
 from .data_checks import check_data
@@ -52,7 +55,7 @@ class GuestRunner(Runner):
 
 @HOOKS.register_module(name="RuntimeInfoHook")
 class KeyCheckingHook(RuntimeInfoHook):
-    """Stops a Runner that would ignore one of our keys. A config that has none of them is not affected.
+    """Keeps another Runner from ignoring one of our keys. A config with none of them is not affected.
 
     It takes the name of a hook that every Runner has, because a config can gain `stages` without inheriting ours.
     """
@@ -70,6 +73,8 @@ class KeyCheckingHook(RuntimeInfoHook):
             names = declared_classes(cfg) or ()
             if any(part["num_classes"] != len(names) for _, part in class_counts(cfg.model)):
                 raise InputError(f'`classes = "auto"` needs mmsrdet\'s runner; name the classes, or {_ADVICE}')
+        if any("cap_area" in part for _, part in walk(cfg.get("model"))):
+            grow_caps_in_predict(runner.model.module if is_model_wrapper(runner.model) else runner.model)
         if cfg.get("precision") == "mixed":
             raise InputError(f"`precision = \"mixed\"` needs mmsrdet's runner; use this tool's --amp, or {_ADVICE}")
         if cfg.get("precision") == "auto" or cfg.get("accelerate") is True:

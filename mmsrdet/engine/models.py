@@ -9,7 +9,6 @@ from torch import nn
 
 from ..errors import InputError
 from ..models.training_model import TrainingModel
-from ..optimize.accelerate import keep_compiled_kernels
 from ..runs.checkpoints import read_checkpoint, safe_loading, weights_of
 from ..runs.folder import RunFolder
 from ..state_dicts import load_weights
@@ -19,8 +18,6 @@ from ..state_dicts import load_weights
 def build_model(cfg: Config) -> Any:
     """The config's model, with no weights loaded."""
     init_default_scope("mmdet")
-    if cfg.get("accelerate"):
-        keep_compiled_kernels()
     try:
         return MODELS.build(Config(cfg.to_dict()).model)
     except (TypeError, KeyError, AssertionError) as error:

@@ -1,17 +1,22 @@
 """All that is read and checked before a run writes anything, so that a late stage cannot fail hours in."""
 
 from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 from mmengine import Config
 
+from ..datasets.decoding import Decoding
 from ..errors import InputError
 from ..models.training_model import TrainingModel, start_from
-from ..runs.folder import RunFolder
+from ..runs.cap_area import settle_cap_area, usual_area
+from ..runs.config_files import read_config
+from ..runs.folder import RunFolder, decoding_in
 from ..runs.weights import StoredWeights
 from .classes import check_same_classes
 from .config import stage_configs
-from .data_checks import check_data
+from .data_checks import check_data, labels_in
 from .models import build_model, check_same_conventions
 
 
@@ -53,22 +58,38 @@ def _check_model(stage: Config, reused: StoredWeights | None) -> None:
             check_same_conventions(run, model)
 
 
+def _remaining(stages: dict[str, Config], resumed: RunFolder | None) -> list[str]:
+    """The stages that are neither reused nor finished."""
+    finished = [name for name in stages if resumed and RunFolder(resumed.path / name).finished]
+    return [name for name, stage in stages.items() if not stage.get("reuse") and name not in finished]
+
+
 def checked(cfg: Config, resumed: RunFolder | None = None) -> Plan:
-    """Raise if the data or any stage is at fault. What the `resumed` run has already used up is not looked for."""
+    """Raise if the data or any stage is at fault. Weights that a `resumed` run has left behind need not exist."""
     cfg = Config(cfg.to_dict(), filename=cfg.filename)
     cfg.setdefault("randomness", dict(seed=0))
-    check_data(cfg, ("train", "val"))
     stages = stage_configs(cfg)
     _check_order(stages)
-    reused, load_from, previous = {}, None, None
-    for name, stage in stages.items():
-        folder = RunFolder(resumed.path / name) if resumed else None
-        if not stage.get("reuse") and not (folder and folder.finished):
-            fresh = not (folder and folder.latest_checkpoint())
-            if fresh and previous is None and stage.get("load_from"):
-                load_from = StoredWeights.read(stage.load_from)
-            elif fresh and previous is not None and previous.get("reuse"):
-                reused[name] = StoredWeights.read(previous.reuse)
-            _check_model(stage, reused.get(name))
-        previous = stage
+    remaining = _remaining(stages, resumed)
+    fresh = [name for name in remaining if not (resumed and RunFolder(resumed.path / name).latest_checkpoint())]
+    first = next(iter(stages))
+    load_from = None
+    if first in fresh and stages[first].get("load_from"):
+        load_from = StoredWeights.read(stages[first].load_from)
+    reused = {
+        name: StoredWeights.read(stages[before].reuse)
+        for before, name in pairwise(stages)
+        if name in fresh and stages[before].get("reuse")
+    }
+    # Weights that are carried on must go on seeing images as they did.
+    if resumed:
+        decoding: Decoding | None = decoding_in(read_config(resumed.recipe))
+    else:
+        decoding = next((weights.decoding for weights in reused.values()), None)
+    check_data(cfg, ("train", "val"), decoding=decoding)
+    stages = stage_configs(cfg)
+    for name in remaining:
+        if training := labels_in(stages[name], ["train"]):
+            settle_cap_area(stages[name], partial(usual_area, training[0]))
+        _check_model(stages[name], reused.get(name))
     return Plan(cfg, stages, reused, load_from)

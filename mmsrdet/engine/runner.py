@@ -17,6 +17,7 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 from ..errors import InputError
+from ..models.caps import grow_caps_in_predict
 from ..models.training_model import start_from
 from ..optimize.accelerate import accelerate
 from ..runs.checkpoints import write_checkpoint
@@ -125,6 +126,7 @@ class StageRunner(Runner):
     def build_model(self, model: Any) -> nn.Module:
         built = super().build_model(model)
         keep_boxes_in_float32(built)
+        grow_caps_in_predict(built)
         if self.cfg.get("accelerate", False):
             accelerate(built)
         return built

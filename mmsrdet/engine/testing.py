@@ -10,14 +10,16 @@ from ..errors import InputError
 from ..evaluation.boxes import Metrics
 from ..files import PathLike, write_json
 from ..models.training_model import deployed_state
+from ..optimize.process import tune_process
 from ..outputs import check_output, has_runner_log, json_with
+from ..runs.cap_area import area_of_run, settle_cap_area, usual_area
 from ..runs.checkpoints import safe_loading
 from ..runs.folder import RunFolder
 from ..runs.weights import StoredWeights
 from ..state_dicts import load_weights
 from .classes import check_same_classes
 from .config import stage_configs
-from .data_checks import check_data
+from .data_checks import check_data, labels_in
 from .device import on_default_device
 from .runner import StageRunner, start_processes
 from .training import clean_metrics, deployed_run_config
@@ -43,6 +45,15 @@ def _output_folder(work_dir: PathLike) -> RunFolder:
     return out
 
 
+def _settle_caps(cfg: Config, stored: StoredWeights) -> None:
+    """Caps on detections are for the images of the checkpoint's run or, if it has none, for the test images."""
+    run, tested = RunFolder(Path(stored.source).parent), labels_in(cfg, ["test"])
+    if tested and run.config_file.is_file() and run.weights.is_file():
+        settle_cap_area(cfg, lambda: area_of_run(run))
+    elif tested:
+        settle_cap_area(cfg, lambda: usual_area(tested[0]))
+
+
 @safe_loading()
 @on_default_device()
 def score_checkpoint(cfg: Config, checkpoint: PathLike, work_dir: PathLike, *, launcher: str = "none") -> Metrics:
@@ -54,10 +65,13 @@ def score_checkpoint(cfg: Config, checkpoint: PathLike, work_dir: PathLike, *, l
     barrier()
     stored = StoredWeights.read(checkpoint)
     cfg = Config(cfg.to_dict(), filename=cfg.filename)
+    if cfg.get("accelerate"):
+        tune_process()
     forget_labels()
-    check_data(cfg, ("test",), stored.classes)
+    check_data(cfg, ("test",), stored.classes, stored.decoding)
     check_same_classes(stored.source, stored.classes, cfg.get("classes"))
     *_, last = stage_configs(cfg).values()
+    _settle_caps(last, stored)
     runner = StageRunner.for_stage(deployed_run_config(last), out.path, launcher)
     load_weights(runner.bare_model, deployed_state(last.model, stored.state), stored.source)
     metrics = clean_metrics(runner.test())

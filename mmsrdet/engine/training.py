@@ -13,17 +13,18 @@ from ..datasets.source import forget_labels
 from ..evaluation.boxes import Metrics
 from ..files import PathLike, replacing, write_json
 from ..models.training_model import deployed_config, deployed_state
+from ..optimize.process import tune_process
 from ..runs.checkpoints import safe_loading, write_checkpoint
 from ..runs.claim import claim, is_started
 from ..runs.config_files import write_config
-from ..runs.folder import RUN_FORMAT, RunFolder
+from ..runs.folder import CONFIG_HEADING, RUN_FORMAT, RunFolder
 from ..runs.weights import StoredWeights
 from .data_checks import data_digest
 from .device import on_default_device
 from .plan import Plan, checked
 from .runner import StageRunner, start_processes
 
-_TRAINING_ONLY = ("reuse", "score_only", "load_from", "resume", "data_digest")
+_TRAINING_ONLY = ("reuse", "score_only", "load_from", "resume", "data_digest", "run_format")
 
 
 def clean_metrics(metrics: dict[str, Any]) -> Metrics:
@@ -41,11 +42,6 @@ def deployed_run_config(cfg: Config) -> Config:
         imports = [imports]
     imports = list(dict.fromkeys(["mmsrdet", *imports]))
     return Config(dict(run_format=RUN_FORMAT, custom_imports=dict(imports=imports)) | deployed)
-
-
-def _write_config(stage: RunFolder, cfg: Config) -> None:
-    heading = "# The model in final.pth, and its data."
-    write_config(stage.config_file, deployed_run_config(cfg).to_dict(), heading=heading)
 
 
 def _train_stage(plan: Plan, name: str, stage: RunFolder, previous: RunFolder | None, launcher: str) -> None:
@@ -67,7 +63,7 @@ def _train_stage(plan: Plan, name: str, stage: RunFolder, previous: RunFolder | 
     if is_main_process():
         state = {key: value.contiguous() for key, value in deployed_state(cfg.model, runner.final_state()).items()}
         meta = dict(dataset_meta=runner.train_dataloader.dataset.metainfo)
-        _write_config(stage, cfg)
+        write_config(stage.config_file, deployed_run_config(cfg).to_dict(), heading=CONFIG_HEADING)
         write_checkpoint(stage.weights, dict(meta=meta, state_dict=state))
         write_json(stage.metrics_file, metrics, indent=1)
     runner.close_log()
@@ -89,14 +85,6 @@ def _train_stages(plan: Plan, run: RunFolder, launcher: str) -> RunFolder:
     return stage
 
 
-def _point_at_moved_data(plan: Plan, run: RunFolder) -> None:
-    """Rewrite config.py in each finished stage, and in the run if it is finished."""
-    folders = [(RunFolder(run.path / name), cfg) for name, cfg in plan.stages.items()]
-    for folder, cfg in [*folders, (run, folders[-1][1])]:
-        if folder.finished:
-            _write_config(folder, cfg)
-
-
 def _copy_results(stage: RunFolder, run: RunFolder) -> None:
     for file in (stage.config_file, stage.weights, stage.results, stage.truth, stage.metrics_file):
         if file.exists():
@@ -110,12 +98,12 @@ def train(cfg: Config, work_dir: PathLike, *, resume: bool = False, launcher: st
     """Train `cfg`, as read by `load_config`, and return the finished run."""
     start_processes(launcher, cfg.get("env_cfg", {}))
     run = RunFolder(Path(work_dir).expanduser())
+    if cfg.get("accelerate"):
+        tune_process()
     forget_labels()
     plan = checked(cfg, run if resume and is_started(run) else None)
     claimed = claim(run, plan.cfg, stages=list(plan.stages), data_digest=data_digest(plan.cfg), resume=resume)
-    with claimed if is_main_process() else nullcontext(False) as moved:
-        if moved:
-            _point_at_moved_data(plan, run)
+    with claimed if is_main_process() else nullcontext():
         barrier()
         last = _train_stages(plan, run, launcher)
         if is_main_process() and not run.finished:

@@ -14,6 +14,7 @@ from mmengine.logging import HistoryBuffer
 from mmengine.runner.checkpoint import CheckpointLoader, _process_mmcls_checkpoint
 from torch import Tensor
 
+from ..datasets.decoding import Decoding
 from ..errors import InputError
 from ..files import PathLike, replacing
 from .downloads import SCHEMES, address_of, cached_copy, local_file
@@ -119,6 +120,13 @@ def classes_of(checkpoint: Mapping[str, Any]) -> tuple[str, ...] | None:
     if isinstance(names, str):
         return (names,)
     return tuple(names) if names else None
+
+
+def decoding_of(checkpoint: Mapping[str, Any]) -> Decoding | None:
+    """How images were read for these weights, or None for a checkpoint that was trained without us."""
+    meta = checkpoint.get("meta", {})
+    recorded = meta.get("dataset_meta", {}).get("decoding")
+    return Decoding.from_data(recorded) if recorded or "mmsrdet_format" in meta else None
 
 
 def _plain(value: Any) -> Any:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
@@ -10,11 +11,12 @@ from mmengine import Config
 
 from ..errors import InputError, raise_all
 from ..outputs import RUN_FILES, check_writable
-from .config_files import DATA_PATHS, read_config, write_config
-from .folder import RunFolder
+from .config_files import DATA_PATHS, read_config, walk, write_config
+from .folder import CONFIG_HEADING, RunFolder
 
 # These can change on resuming, as they do not bear on the weights.
-_FREE = ("work_dir", "launcher", "resume", "runner_type", "log_level", "log_processor", "env_cfg", "num_workers")
+_FREE = ("work_dir", "launcher", "resume", "runner_type", "log_level", "log_processor", "env_cfg")
+_FREE_IN_LOADERS = ("num_workers", "keep_copies")
 # These are worked out from the other settings, the data or the model.
 _DERIVED = ("data_digest", "truth", "apart_from", "decoding", "sub_stride", "sub_channels")
 _WEIGHTS_PATHS = ("load_from", "reuse", "run", "config", "checkpoint")
@@ -60,23 +62,35 @@ def _changes(old: Any, new: Any, path: str = "") -> Iterator[_Change]:
             old, new = list(old), list(new)
     if isinstance(old, dict) and isinstance(new, dict):
         for key in {**old, **new}:
-            if key not in (*_FREE, *_DERIVED):
+            if key not in (*_FREE, *_FREE_IN_LOADERS, *_DERIVED):
                 yield from _changes(old.get(key), new.get(key), f"{path}.{key}".lstrip("."))
     elif old != new:
         yield _Change(path, old, new)
 
 
-def _check_same_recipe(run: RunFolder, recipe: dict[str, Any]) -> bool:
-    """Only places may differ, and data in a new place must have the same labels. Returns whether it has moved."""
+def _check_same_recipe(run: RunFolder, recipe: dict[str, Any]) -> dict[str, str]:
+    """Only places may differ, and data in a new place must have the same labels. Returns the data's new places."""
     old = read_config(run.recipe).to_dict()
     changes = list(_changes(old, recipe))
     refused = [str(change) for change in changes if not change.moves_data and not change.follows_weights]
-    raise_all(f"{run.path} was started with another config", refused)
-    moved = next((change for change in changes if change.moves_data), None)
+    raise_all(f"{run.path} was started with another config, with which `{run.resume_command()}` continues it", refused)
+    moved = [change for change in changes if change.moves_data]
     # Runs of mmsrdet 0.2 recorded no digest.
     if moved and old.get("data_digest") not in (None, recipe["data_digest"]):
-        raise InputError(f"{run.path} was started on other images or labels than these: {moved}")
-    return moved is not None
+        raise InputError(f"{run.path} was started on other images or labels than these: {moved[0]}")
+    return {change.old: change.new for change in moved}
+
+
+def _follow_data(folder: RunFolder, places: dict[str, str]) -> None:
+    """Change the paths in a finished run's or stage's config.py, and nothing else."""
+    if not places or not folder.finished:
+        return
+    settings = read_config(folder.config_file).to_dict()
+    for path, part in walk(settings):
+        for key in part if path.endswith("data_prefix") else DATA_PATHS:
+            if isinstance(part.get(key), str):
+                part[key] = places.get(part[key], part[key])
+    write_config(folder.config_file, settings, heading=CONFIG_HEADING)
 
 
 def is_started(run: RunFolder) -> bool:
@@ -84,8 +98,7 @@ def is_started(run: RunFolder) -> bool:
     return run.recipe.is_file() and run.recipe.read_bytes().startswith(_MARK.encode())
 
 
-def _check_nothing_is_lost(run: RunFolder, stages: Sequence[str]) -> None:
-    folders = [run.path, *(run.path / name for name in stages)]
+def _check_nothing_is_lost(run: RunFolder, folders: Sequence[Path]) -> None:
     if is_started(run):
         # With no weights, it failed before its first checkpoint and can simply start again.
         if any(run.path.glob("*.pth")) or any(run.path.glob("*/*.pth")):
@@ -101,11 +114,8 @@ def _check_nothing_is_lost(run: RunFolder, stages: Sequence[str]) -> None:
 
 
 @contextmanager
-def claim(run: RunFolder, cfg: Config, *, stages: Sequence[str], data_digest: str, resume: bool) -> Iterator[bool]:
-    """Lock the folder for the block, and record `cfg` in it. On resuming, it must agree with the recorded one.
-
-    Yields whether the data has moved since the run was last trained.
-    """
+def claim(run: RunFolder, cfg: Config, *, stages: Sequence[str], data_digest: str, resume: bool) -> Iterator[None]:
+    """Lock the folder for the block, and record `cfg` in it. On resuming, it must agree with the recorded one."""
     check_writable(run.recipe)
     run.path.mkdir(parents=True, exist_ok=True)
     lock = FileLock(run.path / ".lock")
@@ -115,14 +125,16 @@ def claim(run: RunFolder, cfg: Config, *, stages: Sequence[str], data_digest: st
         raise InputError(f"{run.path}: another run is still going here") from None
     try:
         recipe = cfg.to_dict() | dict(data_digest=data_digest)
+        folders = [run.path, *(run.path / name for name in stages)]
         if resume and is_started(run):
-            moved = _check_same_recipe(run, recipe)
+            places = _check_same_recipe(run, recipe)
+            for folder in folders:
+                _follow_data(RunFolder(folder), places)
         else:
-            moved = False
-            _check_nothing_is_lost(run, stages)
+            _check_nothing_is_lost(run, folders)
             if resume:  # it may have been stopped before it wrote anything
                 print(f"{run.path}: there is no run here to resume, so it starts from the beginning", flush=True)
         write_config(run.recipe, recipe, heading=_MARK)
-        yield moved
+        yield
     finally:
         lock.release()

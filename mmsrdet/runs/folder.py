@@ -7,13 +7,35 @@ from pathlib import Path
 
 from mmengine import Config
 
+from ..datasets.decoding import PLAIN, Decoding
 from ..datasets.records import Labels
 from ..datasets.source import Source, labels_of
 from ..errors import InputError, raise_all
 from ..files import PathLike, read_json
 from .config_files import of_type, pipeline_of, read_config
+from .unread_options import drop_unread_options
 
-RUN_FORMAT = 1
+RUN_FORMAT = 2
+CONFIG_HEADING = "# The model in final.pth, and its data."
+
+
+def read_migrated(path: PathLike) -> Config:
+    """Any config. A run's config.py is brought up to today's format, in memory only."""
+    cfg = read_config(path)
+    if cfg.get("run_format", RUN_FORMAT) > RUN_FORMAT:
+        raise InputError(f"{path}: written by a newer mmsrdet; upgrade to read it")
+    if cfg.get("run_format") == 1:
+        drop_unread_options(cfg.model)
+        cfg.run_format = RUN_FORMAT
+    return cfg
+
+
+def decoding_in(cfg: Config) -> Decoding:
+    """How a run with this config.py or recipe.py read its images."""
+    datasets = of_type([cfg.get("train_dataloader"), cfg.get("val_dataloader")], "DetectionDataset")
+    if not datasets:
+        return PLAIN
+    return Decoding.from_data((datasets[0].get("metainfo") or {}).get("decoding"))
 
 
 @dataclass(frozen=True)
@@ -72,10 +94,10 @@ class RunFolder:
         return self.path / latest[0] if latest else None
 
     def config(self) -> Config:
-        cfg = read_config(self.config_file)
-        if cfg.get("run_format", RUN_FORMAT) > RUN_FORMAT:
-            raise InputError(f"{self.path}: written by a newer mmsrdet; upgrade to read it")
-        return cfg
+        return read_migrated(self.config_file)
+
+    def decoding(self) -> Decoding:
+        return decoding_in(self.config())
 
     def metrics(self) -> dict[str, float | None]:
         return read_json(self.metrics_file)
@@ -114,9 +136,12 @@ class RunFolder:
         raise_all(f"The data of {self.path} cannot be used", labels.errors)
         return labels
 
+    def resume_command(self) -> str:
+        """What to type to continue this run with the config that it was started with."""
+        return shlex.join(["mim", "train", "mmsrdet", str(self.recipe), "--work-dir", str(self.path), "--resume"])
+
     def _advice_on_moved_data(self) -> str:
-        run = RunFolder(self.path.parent) if self.is_stage() else self
-        command = shlex.join(["mim", "train", "mmsrdet", str(run.recipe), "--work-dir", str(run.path), "--resume"])
+        command = (RunFolder(self.path.parent) if self.is_stage() else self).resume_command()
         return (
             f"the data of {self.path} is no longer here. If it has moved, tell the run where, which trains nothing "
             f"again:\n  {command} --cfg-options data_root=FOLDER"

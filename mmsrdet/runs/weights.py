@@ -6,25 +6,27 @@ from typing import Any
 from mmengine.model import BaseModule
 from torch import Tensor, nn
 
+from ..datasets.decoding import Decoding
 from ..files import PathLike
 from ..state_dicts import load_weights, with_prefix
-from .checkpoints import classes_of, read_checkpoint, safe_loading, weights_of
+from .checkpoints import classes_of, decoding_of, read_checkpoint, safe_loading, weights_of
 from .folder import weights_file
 
 
 @dataclass(frozen=True)
 class StoredWeights:
-    """A checkpoint's weights, where they came from, and the class names that it records, if any."""
+    """A checkpoint's weights, where they came from, and what it records of the data that they were trained on."""
 
     source: str
     state: dict[str, Tensor]
     classes: tuple[str, ...] | None
+    decoding: Decoding | None = None
 
     @classmethod
     def read(cls, run_or_checkpoint: PathLike) -> "StoredWeights":
         source = weights_file(run_or_checkpoint)
         checkpoint = read_checkpoint(source)
-        return cls(source, weights_of(checkpoint), classes_of(checkpoint))
+        return cls(source, weights_of(checkpoint), classes_of(checkpoint), decoding_of(checkpoint))
 
 
 def added_layers(module: nn.Module) -> tuple[str, ...]:

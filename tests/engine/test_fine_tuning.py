@@ -54,10 +54,13 @@ HEADS = {
     "RetinaHead": (sigmoid_head, dict(in_channels=4, feat_channels=4, stacked_convs=1, anchor_generator=ANCHORS)),
     "FCOSHead": (sigmoid_head, dict(in_channels=4, feat_channels=32, stacked_convs=1, strides=[4])),
     "SSDHead": (softmax_head, dict(in_channels=[4], anchor_generator=SSD_ANCHORS)),
-    "YOLOV3Head": (yolo_head, dict(in_channels=[4], out_channels=[4], featmap_strides=[4], anchor_generator=YOLO_ANCHORS)),
+    "YOLOV3Head": (
+        yolo_head,
+        dict(in_channels=[4], out_channels=[4], featmap_strides=[4], anchor_generator=YOLO_ANCHORS),
+    ),
     "ShuffleDetHead": (shuffledet_head, dict(in_channels=4, anchor_generator=ANCHORS)),
     "Shared2FCBBoxHead": (roi_head, dict(in_channels=4, fc_out_channels=8)),
-}  # fmt: skip
+}
 
 
 def detector(name, count, seed):
