@@ -3,6 +3,7 @@
 import shlex
 
 from mmsrdet import cli
+from mmsrdet.datasets.decoding import add_decoding, decoding_options
 from mmsrdet.errors import run_command
 
 
@@ -14,15 +15,16 @@ def main() -> None:
     parser.add_argument("--val", metavar="DATA", help="default: DATA's own validation split, or a fifth of its images")
     parser.add_argument("--teacher", metavar="RUN", help="the finished run that teaches, for --recipe imitation")
     parser.add_argument("--seed", type=int, default=0, help="for the validation split, if one is made")
+    add_decoding(parser)
     args = parser.parse_args()
 
-    from mmsrdet.datasets.splits import choose_sources
+    from mmsrdet.datasets.splits import choose_splits
     from mmsrdet.workflows.new_config import check_request, new_config
 
-    check_request(args.recipe, args.out, args.teacher)
-    train, val = choose_sources(args.data, args.val, args.images, seed=args.seed)
-    new_config(train, val, args.recipe, args.out, teacher=args.teacher)
-    print(f"Wrote {args.out}. To train it:\n  mim train mmsrdet {shlex.quote(args.out)}")
+    out = check_request(args.recipe, args.out, args.teacher)
+    splits = choose_splits(args.data, args.val, args.images, seed=args.seed, **decoding_options(args))
+    print("\n".join(new_config(splits, args.recipe, out, teacher=args.teacher)))
+    print(f"\nWrote {args.out}. To train it:\n  mim train mmsrdet {shlex.quote(args.out)}")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Checking labels against their image files."""
+"""Checking labels against their image files, and listing what is wrong."""
 
 import os
 from collections.abc import Sequence
@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from ..errors import InputError
 from ..progress import progress
+from .decoding import Bands
+from .frames import settle_frame
 from .images import inspect
 from .records import Labels, Record
 
@@ -14,34 +16,40 @@ _CHUNK = 64
 
 
 def _problem(record: Record) -> str | None:
+    if record.no_image:
+        return record.no_image
     try:
-        width, height, turned = inspect(record.path)
+        header = inspect(record.path, bands=record.bands)
     except InputError as error:
         return str(error)
-    stated = record.width, record.height
+    stated, width, height = (record.width, record.height), header.width, header.height
     if not all(stated):
-        record.width, record.height = width, height
-    elif stated != (width, height) and not (turned and stated == (height, width)):
+        record.width, record.height, record.size_stated = width, height, False
+    elif stated != (width, height) and not (header.turned and stated == (height, width)):
         return f"{record.path}: the image is {width}×{height}, but {record.label_file} says {stated[0]}×{stated[1]}"
+    record.orientation, record.thumbnail = header.orientation, header.thumbnail
     return None
 
 
-def check_images(labels: Labels) -> None:
-    """Decode every image, fill in the sizes that the labels lack, and add what is found to `labels`."""
+def check_images(labels: Labels, *, bands: Bands | None = None, exif: bool | None = None) -> None:
+    """Decode every image, fill in what its record lacks, and add what is found to `labels`."""
+    for record in labels.records:
+        record.bands = bands
     chunks = [labels.records[start : start + _CHUNK] for start in range(0, len(labels.records), _CHUNK)]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         results = pool.map(lambda chunk: [_problem(record) for record in chunk], chunks)
         problems = [problem for chunk in progress(results, "Checking images", len(chunks)) for problem in chunk]
     labels.errors = list(dict.fromkeys(labels.errors + [problem for problem in problems if problem]))
+    settle_frame(labels, exif)
     for record, problem in zip(labels.records, problems, strict=True):
         if problem:
             continue
         for box in record.boxes:
             x1, y1, x2, y2 = clipped = record.clipped(box)
             if x2 <= x1 or y2 <= y1:
-                labels.notes["boxes outside their image, dropped"].append(record.label_file + box.place)
+                labels.note("boxes outside their image, dropped", record, box)
             elif max(abs(a - b) for a, b in zip(clipped, box.corners, strict=True)) > 0.01:
-                labels.notes["boxes past the border, clipped"].append(record.label_file + box.place)
+                labels.note("boxes past the border, clipped", record, box)
 
 
 class Problems(NamedTuple):

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 Corners = tuple[float, float, float, float]
 
 
@@ -58,6 +60,7 @@ class Record:
     orientation: int = 1  # the file's EXIF tag
     apply_exif: bool = True  # whether the boxes are on the pixels as that tag turns them
     bands: tuple[int, int, int] | None = None
+    thumbnail: np.ndarray | None = field(default=None, compare=False, repr=False)  # (32, 32) grey, once checked
 
     def clipped(self, box: Box) -> Corners:
         x1, y1, x2, y2 = box.corners
@@ -97,8 +100,8 @@ class Labels:
     def has_objects(self) -> bool:
         return any(not box.ignore for record in self.records for box in record.visible())
 
-    def note(self, kind: str, record: Record, box: Box | None = None) -> None:
-        self.notes[kind].append(record.label_file + box.place if box else record.path)
+    def note(self, kind: str, record: Record, box: Box | None = None, *, remark: str = "") -> None:
+        self.notes[kind].append((record.label_file + box.place if box else record.path) + remark)
         self.noted.append(Note(kind, record, box))
 
     def with_records(self, records: Iterable[Record]) -> "Labels":

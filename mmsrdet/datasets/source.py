@@ -1,15 +1,20 @@
 """Where one split's labels come from."""
 
-import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, Literal
 
 from ..errors import InputError
 from .checks import check_images
-from .readers import open_data
+from .decoding import Bands
+from .holdout import by_image, by_scene
+from .likeness import copies_in
+from .readers import Reader, open_data
 from .records import Labels
+
+COPIES = "validation or test images that training also has, not scored"
+_HOLDOUT_RULES = {"image": by_image, "scene": by_scene}
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,11 @@ class Source:
         ann_file: the data set, in any format, if it is not `data_root` itself.
         split: which split to read. It is not needed for an `ann_file` that is all of one piece.
         holdout: the share of images, drawn with `holdout_seed`, that `part` "val" has and "train" lacks.
+        holdout_by: "scene" keeps near-duplicates and a video's frames on one side. "image" draws each by itself.
+        bands: the bands that become red, green and blue, counted from 1.
+        exif: whether the boxes are on the images as their EXIF orientations turn them. By default it is worked out.
+        apart_from: the training data, whose images and their copies are left out. `keep_apart` sets it.
+        keep_copies: score such images all the same.
     """
 
     data_root: str = ""
@@ -31,7 +41,7 @@ class Source:
     holdout_seed: int = 0
     holdout_by: Literal["image", "scene"] = "image"
     part: Literal["train", "val"] = "train"
-    bands: tuple[int, int, int] | None = None
+    bands: Bands | None = None
     exif: bool | None = None
     apart_from: tuple["Source", ...] = ()
     keep_copies: bool = False
@@ -52,28 +62,81 @@ class Source:
             changed["apart_from"] = [source.as_config() for source in self.apart_from]
         return changed
 
-    def read(self) -> Labels:
-        """The labels, with their images checked."""
-        root = Path(self.data_root).expanduser()
-        reader = open_data(root / self.ann_file)
-        split = None if self.ann_file and not reader.splits else self.split
-        labels = reader.read(split, root / self.images if self.images else None)
-        if not labels.records and not labels.errors:
-            raise InputError(f"{labels.source}: holds no images")
+    @property
+    def path(self) -> Path:
+        return Path(self.data_root).expanduser() / self.ann_file
+
+    def reader(self) -> Reader:
+        return open_data(self.path)
+
+    def whole(self) -> "Source":
+        """The split before any holdout is drawn or any copy is left out."""
+        return Source(self.data_root, self.ann_file, self.images, self.split, bands=self.bands, exif=self.exif)
+
+    def read(self, read_other: Callable[["Source"], Labels] | None = None) -> Labels:
+        """The labels, with their images checked. `read_other` reads the sources that this one depends on."""
+        read_other = read_other or Source.read
+        if self == self.whole():
+            return self._read_whole()
+        labels = read_other(self.whole())
         if self.holdout:
             labels = self._part(labels)
-        check_images(labels)
+        if self.apart_from and not self.keep_copies:
+            labels = self._without_copies(labels, read_other)
+        return labels
+
+    def _read_whole(self) -> Labels:
+        reader = self.reader()
+        split = None if self.ann_file and not reader.splits else self.split
+        labels = reader.read(split, Path(self.data_root).expanduser() / self.images if self.images else None)
+        if not labels.records and not labels.errors:
+            raise InputError(f"{labels.source}: holds no images" + (f" in its split {split!r}" if split else ""))
+        check_images(labels, bands=self.bands, exif=self.exif)
         return labels
 
     def _part(self, labels: Labels) -> Labels:
-        def draw(index: int) -> bytes:
-            return hashlib.sha256(f"{self.holdout_seed}/{labels.records[index].id}".encode()).digest()
-
-        count = len(labels.records)
-        if count < 2:
+        if not 0 < self.holdout < 1 or self.holdout_by not in _HOLDOUT_RULES or self.part not in ("train", "val"):
+            raise InputError(
+                f'{labels.source}: holdout must be between 0 and 1, holdout_by "scene" or "image", '
+                'and part "train" or "val"'
+            )
+        if len(labels.records) < 2 and not labels.errors:
             raise InputError(f"{labels.source}: one image cannot be split for training and validation")
-        held = set(sorted(range(count), key=draw)[: min(max(round(self.holdout * count), 1), count - 1)])
-        return replace(labels, records=[r for i, r in enumerate(labels.records) if (i in held) == (self.part == "val")])
+        # Scenes cannot be told while an image is faulty, and then the errors stop all use anyway.
+        rule = by_image if labels.errors else _HOLDOUT_RULES[self.holdout_by]
+        held, unused = rule(labels, self.holdout, self.holdout_seed)
+        places = held if self.part == "val" else set(range(len(labels.records))) - held - unused
+        part = labels.with_records(labels.records[place] for place in sorted(places))
+        for place in sorted(unused):
+            part.note("frames between training and validation, left out", labels.records[place])
+        return part
+
+    def _without_copies(self, labels: Labels, read_other: Callable[["Source"], Labels]) -> Labels:
+        training = []
+        for source in self.apart_from:
+            try:
+                training += read_other(replace(source, bands=source.bands or self.bands)).records
+            except InputError:  # a model can be tested where its training data is not
+                continue
+        copies = list(copies_in(labels.records, training))
+        result = labels.with_records(labels.records)
+        if self.holdout and self.holdout_by == "image":  # finished runs were scored on just these images
+            for copy, _ in copies:
+                result.note('held-out images that training also has; holdout_by="scene" avoids that', copy)
+            return result
+        for copy, original in copies:
+            result.note(COPIES, copy, remark="" if copy.path == original.path else f" = {original.path}")
+        dropped = {copy.id for copy, _ in copies}
+        result.records = [record for record in labels.records if record.id not in dropped]
+        if copies and not result.records:
+            copy, original = copies[0]
+            result.errors.append(
+                f"{labels.source}: all {len(copies)} images to be scored are in both training and validation or test, "
+                f"such as {copy.path}"
+                + ("" if copy.path == original.path else f", a copy of {original.path}")
+                + ". Name other images, or set the data set's keep_copies=True to score these"
+            )
+        return result
 
 
 def keep_apart(training: Sequence[Mapping[str, Any]], scored: Sequence[dict[str, Any]]) -> None:
@@ -88,7 +151,7 @@ _read: dict[Source, Labels] = {}
 def labels_of(source: Source) -> Labels:
     """`source.read()`, once for all the stages, loaders and metrics of a command."""
     if source not in _read:
-        _read[source] = source.read()
+        _read[source] = source.read(labels_of)
     return _read[source]
 
 

@@ -47,7 +47,7 @@ def resampled_ap(
     for (size, _), entries in groups.items():
         owners = np.array([position[entry["image_id"]] for entry in entries])
         objects = weights[:, owners] @ [entry["gtIgnore"].count(False) for entry in entries]
-        order = np.argsort([-score for entry in entries for score in entry["dtScores"]], stable=True)
+        order = np.argsort([-score for entry in entries for score in entry["dtScores"]], kind="stable")
         image = owners.repeat([len(entry["dtScores"]) for entry in entries])[order]
         matched, ignored = (
             np.hstack([np.array(entry[key], bool).reshape(10, -1) for entry in entries])[:, order]

@@ -33,7 +33,7 @@ class _Boxes:
 
     def by_image(self, images: int) -> Iterator[np.ndarray]:
         """For each image in turn, the indices of its boxes in their present order."""
-        order = self.image.argsort(stable=True)
+        order = self.image.argsort(kind="stable")
         return iter(np.split(order, np.bincount(self.image, minlength=images).cumsum()[:-1]))
 
 

@@ -15,7 +15,7 @@ SIZE_BINS: Bins = {"s": (0, 32), "m": (32, 96), "l": (96, 1e5)}
 
 def image_ids(labels: Labels) -> np.ndarray:
     """Integer ids in the order of the records' own, by which COCO's scorer ranks equal scores."""
-    return np.argsort(np.argsort([record.id for record in labels.records], stable=True)) + 1
+    return np.argsort(np.argsort([record.id for record in labels.records], kind="stable")) + 1
 
 
 def match_coco(labels: Labels, found: Detections, bins: Bins, max_detections: int | None) -> hotcoco.COCOeval:
@@ -24,7 +24,7 @@ def match_coco(labels: Labels, found: Detections, bins: Bins, max_detections: in
     ids = image_ids(labels)
     reference = hotcoco.COCO.from_arrays(
         images=[dict(id=number, width=0, height=0) for number in ids.tolist()],
-        categories=[dict(id=number + 1, name=name) for number, name in enumerate(labels.classes)],
+        categories=[dict(id=number, name=str(number)) for number in range(1, len(labels.classes) + 1)],
         image_ids=ids[truth.image],
         category_ids=truth.label + 1,
         boxes=truth.xywh,
@@ -54,10 +54,9 @@ def score_coco(
     sizes = {f"_{name}": index + 1 for index, name in enumerate(bins)}
     values = {"mAP": precision[..., 0], "mAP_50": precision[0, :, 0], "mAP_75": precision[5, :, 0]}
     values |= {f"mAP{size}": precision[..., index] for size, index in sizes.items()}
-    values |= {f"AR_{cap}": recall[..., 0, caps.index(cap)] for cap in (1, 10, 100) if cap in caps}
+    values |= {f"AR_{cap}": recall[..., 0, caps.index(cap)] for cap in (1, 10, 100, max_detections) if cap in caps}
     values |= {f"AR{size}": recall[..., index, -1] for size, index in sizes.items()}
     for label, name in enumerate(labels.classes):
         values |= {f"mAP{size}/{name}": precision[:, label, index] for size, index in ({"": 0} | sizes).items()}
-    return {f"coco/bbox_{key}": mean_or_none(value) for key, value in values.items()} | {
-        "coco/max_detections": caps[-1]
-    }
+    metrics = {f"coco/bbox_{key}": mean_or_none(value) for key, value in values.items()}
+    return metrics | {"coco/max_detections": caps[-1]}

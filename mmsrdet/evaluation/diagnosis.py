@@ -28,7 +28,7 @@ def match_by_score(truth: Truth, found: Detections, images: int, least: float) -
     """For each detection, best first, the free object of its class that it overlaps most by `least` or more, or -1."""
     matches = np.full(len(found), -1)
     for ours, theirs in zip(found.by_image(images), truth.by_image(images), strict=True):
-        ours, theirs = ours[np.argsort(-found.scores[ours], stable=True)], theirs[~truth.ignore[theirs]]
+        ours, theirs = ours[np.argsort(-found.scores[ours], kind="stable")], theirs[~truth.ignore[theirs]]
         overlap = overlaps(found.boxes[ours], truth.boxes[theirs]) * (found.label[ours, None] == truth.label[theirs])
         for row in np.flatnonzero((overlap >= least).any(1)):
             if overlap[row, column := overlap[row].argmax()] >= least:

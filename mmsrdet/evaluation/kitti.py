@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..datasets.records import Labels
-from .boxes import Detections, Metrics, Truth, overlaps
+from .boxes import Detections, Metrics, Truth, mean_or_none, overlaps
 
 # The least height, and the most occlusion and truncation.
 LEVELS = {"easy": (40, 0, 0.15), "moderate": (25, 1, 0.3), "hard": (25, 2, 0.5)}
@@ -97,12 +97,10 @@ def score_kitti(labels: Labels, found: Detections) -> Metrics:
                     iou = iou[related[boxes]][:, involved[detections]]
                     frame = (iou * (iou > least), wanted[boxes[related[boxes]]], found.scores[ours], ~short[ours])
                     frames.append(_Frame(*frame, in_region[ours] > least))
-            precision = _precisions(frames, int(wanted.sum())) if wanted.any() else None
+            precision = _precisions(frames, int(wanted.sum())) if wanted.any() else np.full(_STEPS + 1, np.nan)
             for kind, samples in ("AP11", slice(0, None, 4)), ("AP40", slice(1, None)):
-                metrics[f"kitti/{name}_{level}_{kind}"] = (
-                    None if precision is None else float(precision[samples].mean())
-                )
+                metrics[f"kitti/{name}_{level}_{kind}"] = mean_or_none(precision[samples])
     for kind in ("AP11", "AP40"):
         known = [value for key, value in metrics.items() if key.endswith(f"_{kind}") and value is not None]
-        metrics[f"kitti/m{kind}"] = float(np.mean(known)) if known else None
+        metrics[f"kitti/m{kind}"] = mean_or_none(known)
     return metrics

@@ -16,7 +16,7 @@ def match_by_overlap(truth: Truth, found: Detections, images: int) -> np.ndarray
     for ours, theirs in zip(found.by_image(images), truth.by_image(images), strict=True):
         overlap = overlaps(truth.boxes[theirs], found.boxes[ours]) * (truth.label[theirs, None] == found.label[ours])
         rows, columns = np.nonzero(overlap > 0.5)
-        for pair in np.argsort(-overlap[rows, columns], stable=True):
+        for pair in np.argsort(-overlap[rows, columns], kind="stable"):
             box, detection = theirs[rows[pair]], ours[columns[pair]]
             if not taken[box] and matches[detection] < 0:
                 taken[box], matches[detection] = True, box

@@ -7,15 +7,14 @@ from .boxes import Detections, Metrics, Truth, mean_or_none, overlaps
 from .coco import SIZE_BINS, Bins
 
 
-def _best_matches(truth: Truth, found: Detections, images: int) -> np.ndarray:
-    """For each detection, the box of its class that it overlaps most, or -1 if that IoU is below 0.5."""
+def _best_matches(truth: Truth, found: Detections, images: int, least_overlap: float) -> np.ndarray:
+    """For each detection, the box of its class that it overlaps most, or -1 if that IoU is too low."""
     matches = np.full(len(found), -1)
     for ours, theirs in zip(found.by_image(images), truth.by_image(images), strict=True):
         if len(ours) and len(theirs):
-            overlap = overlaps(found.boxes[ours], truth.boxes[theirs]) * (
-                found.label[ours, None] == truth.label[theirs]
-            )
-            matches[ours] = np.where(overlap.max(1) >= 0.5, theirs[overlap.argmax(1)], -1)
+            same_class = found.label[ours, None] == truth.label[theirs]
+            overlap = overlaps(found.boxes[ours], truth.boxes[theirs]) * same_class
+            matches[ours] = np.where(overlap.max(1) >= least_overlap, theirs[overlap.argmax(1)], -1)
     return matches
 
 
@@ -28,11 +27,11 @@ def eleven_point_ap(hits: np.ndarray, objects: int) -> float:
     return float(np.mean([precision[right * 10 >= step * objects].max(initial=0) for step in range(11)]))
 
 
-def score_voc(labels: Labels, found: Detections, *, bins: Bins = SIZE_BINS) -> Metrics:
+def voc_figures(labels: Labels, found: Detections, bins: Bins, *, least_overlap: float) -> Metrics:
     """Difficult boxes, and in a size bin those of other sizes, count neither for nor against."""
     truth = Truth.of(labels).with_regions_in_every_class(len(labels.classes))
-    found = found[np.argsort(-found.scores, stable=True)]
-    matches = _best_matches(truth, found, len(labels.records))
+    found = found[np.argsort(-found.scores, kind="stable")]
+    matches = _best_matches(truth, found, len(labels.records), least_overlap)
     hits = np.zeros(len(found), bool)
     hits[np.unique(matches, return_index=True)[1]] = True
     hits &= matches >= 0
@@ -50,3 +49,8 @@ def score_voc(labels: Labels, found: Detections, *, bins: Bins = SIZE_BINS) -> M
         means[f"voc/mAP{size}"] = mean_or_none(aps)
         by_class |= {f"voc/mAP{size}/{name}": mean_or_none(ap) for name, ap in zip(labels.classes, aps, strict=True)}
     return means | by_class
+
+
+def score_voc(labels: Labels, found: Detections, *, bins: Bins = SIZE_BINS) -> Metrics:
+    """Mean AP and AP by class, for all objects and for each size bin."""
+    return voc_figures(labels, found, bins, least_overlap=0.5)

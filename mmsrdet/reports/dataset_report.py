@@ -1,99 +1,152 @@
-"""What a data set holds, what is wrong with it, and how well anchors can cover it."""
+"""What a data set holds, what is wrong with it, and how well a recipe can reach its objects."""
 
 from collections import Counter
-from dataclasses import replace
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 
+from ..datasets.checks import merged_problems
 from ..datasets.records import Labels
 from ..datasets.sizing import FPN_STRIDES, Sizing
-from ..files import PathLike
+from .figures import new_figure
 
+KIND = "dataset_report"
+# Too few objects to learn or to score a class: under this many, and under a fifth as many as the commonest has.
+RARE = 50
 _BINS = {"under 16 px": (0, 16), "16 to 32 px": (16, 32), "32 to 96 px": (32, 96), "over 96 px": (96, np.inf)}
 _PLACES_SHOWN = 5
+REACH = "the share of objects that the recipe has a well-placed candidate box for"
+
+
+def reached(sizing: Sizing) -> dict[str, np.ndarray]:
+    """For each recipe, with the one that we recommend first: (N,) whether it can reach each of `sizing.boxes`."""
+    scales = sizing.pyramid_scales()
+    levels = [sizing.best_overlaps(stride, [scale * stride for scale in scales]) for stride in FPN_STRIDES]
+    return {
+        # sr-fast gives an object the nearest cells of its finest level, so it needs only to span one.
+        "sr-fast": sizing.sides.min(1) >= FPN_STRIDES[0],
+        "base": sizing.best_overlaps(16, sizing.anchor_sizes()) >= 0.5,
+        "fpn": np.max(levels, axis=0) >= 0.5,
+    }
 
 
 def _sizing(labels: Labels) -> Sizing:
-    return Sizing.of(replace(labels, records=[record for record in labels.records if record.width]))
+    return Sizing.of(labels.with_records(record for record in labels.records if record.width))
 
 
 def _by_size(labels: Labels) -> dict[str, dict[str, Any]]:
-    """For each bin of size in the files, its objects and the share with an anchor at IoU 0.5 or more."""
+    """For each bin of size in the files, its objects and the share of them that each recipe reaches."""
     sizing = _sizing(labels)
-    scales = sizing.pyramid_scales()
-    levels = [sizing.best_overlaps(stride, [scale * stride for scale in scales]) for stride in FPN_STRIDES]
-    best = {"base": sizing.best_overlaps(16, sizing.anchor_sizes()), "fpn": np.max(levels, axis=0)}
-    sizes = sizing.sizes / sizing.scale
+    sizes, recipes = sizing.sizes / sizing.scale, reached(sizing)
     bins = {}
     for name, (low, high) in (_BINS | {"all": (0, np.inf)}).items():
         inside = (sizes >= low) & (sizes < high)
-        reach = {recipe: float((iou[inside] >= 0.5).mean()) if inside.any() else None for recipe, iou in best.items()}
+        reach = {recipe: float(each[inside].mean()) if inside.any() else None for recipe, each in recipes.items()}
         bins[name] = dict(boxes=int(inside.sum()), anchor_reach=reach)
     return bins
 
 
-def summarise(labels: Labels, validation: Labels | None = None) -> dict[str, Any]:
-    """Counts are of what training would use. Problems and notes cover `validation` too."""
-    each = [record.visible() if record.width else record.boxes for record in labels.records]
-    counts = Counter(box.name for boxes in each for box in boxes if not box.ignore)
-    parts = [labels, *([validation.with_classes(list(labels.classes))] if validation else [])]
-    kinds = dict.fromkeys(kind for part in parts for kind in part.notes)
+def _counts(labels: Labels) -> Counter[str]:
+    """A record has no size if its image is faulty, and then none of its boxes is clipped away."""
+    boxes = (box for record in labels.records for box in (record.visible() if record.width else record.boxes))
+    return Counter("" if box.ignore else box.name for box in boxes)
+
+
+def summarise(
+    labels: Labels, validation: Labels | None = None, test: Labels | None = None, remarks: Sequence[str] = ()
+) -> dict[str, Any]:
+    """The report as JSON data. Counts are of the training split; errors and notes cover the others too."""
+    counts, scored = _counts(labels), _counts(validation) if validation else Counter()
+    per_class = {name: counts[name] for name in labels.classes}
+    rare = min(RARE, max(per_class.values(), default=0) / 5)
+    problems = merged_problems([part for part in (labels, validation, test) if part], list(labels.classes))
     return dict(
         source=labels.source,
+        format=labels.format,
         images=len(labels.records),
-        boxes=counts.total(),
-        per_class={name: counts[name] for name in labels.classes},
-        background_images=sum(all(box.ignore for box in boxes) for boxes in each),
-        ignored_regions=sum(box.ignore for boxes in each for box in boxes),
+        boxes=sum(per_class.values()),
+        per_class=per_class,
+        rare_classes=[name for name, count in per_class.items() if 0 < count < rare],
+        background_images=sum(not _counts(Labels("", records=[record])).keys() - {""} for record in labels.records),
+        ignored_regions=counts[""],
         validation_images=len(validation.records) if validation else None,
+        validation_per_class={name: scored[name] for name in labels.classes} if validation else None,
+        test_images=len(test.records) if test else None,
         by_size=_by_size(labels) if labels.has_objects else {},
-        notes={kind: list(dict.fromkeys(p for part in parts for p in part.notes.get(kind, ()))) for kind in kinds},
-        errors=list(dict.fromkeys(error for part in parts for error in part.errors)),
+        remarks=list(remarks),
+        notes=problems.notes,
+        errors=problems.errors,
     )
+
+
+def overview(summary: dict[str, Any]) -> list[str]:
+    """The counts, as sentences."""
+    lines = [
+        f"{summary['images']} images ({summary['background_images']} with no objects), {summary['boxes']} objects, "
+        f"{summary['ignored_regions']} ignored regions, in the {summary['format']} format."
+    ]
+    for key, purpose in ("validation_images", "validation"), ("test_images", "testing"):
+        if summary[key] is not None:
+            lines.append(f"{summary[key]} more images for {purpose}.")
+    if rare := summary["rare_classes"]:
+        names = ", ".join(f"{name!r} ({summary['per_class'][name]})" for name in rare)
+        lines.append(f"Rare classes, which will be learnt and scored poorly: {names}.")
+    if unused := [name for name, count in summary["per_class"].items() if not count]:
+        names = ", ".join(map(repr, unused[:_PLACES_SHOWN])) + (", ..." if len(unused) > _PLACES_SHOWN else "")
+        lines.append(f"{len(unused)} classes have no objects to train on: {names}")
+    return lines + summary["remarks"]
+
+
+def reach_rows(summary: dict[str, Any]) -> list[list[str]]:
+    """A table with its heading, or nothing if there are no objects."""
+    rows = [
+        [
+            name,
+            str(row["boxes"]),
+            *("n/a" if share is None else f"{share:.0%}" for share in row["anchor_reach"].values()),
+        ]
+        for name, row in summary["by_size"].items()
+    ]
+    return [["Object size", "Objects", *summary["by_size"]["all"]["anchor_reach"]], *rows] if rows else []
 
 
 def describe(summary: dict[str, Any]) -> str:
     """The summary for a terminal, but for its errors."""
-    lines = [
-        summary["source"],
-        f"{summary['images']} images ({summary['background_images']} with no objects), {summary['boxes']} objects, "
-        f"{summary['ignored_regions']} ignored regions",
-    ]
-    if summary["validation_images"] is not None:
-        lines.append(f"{summary['validation_images']} more images for validation")
-    lines += ["", *(f"{count:>9}  {name!r}" for name, count in summary["per_class"].items() if count)]
-    if unused := sum(not count for count in summary["per_class"].values()):
-        lines.append(f"{'':>9}  and {unused} classes with no objects")
-    lines += ["", f"{'Object size':<12}{'objects':>9}   reached by anchors (IoU 0.5): base     fpn"]
-    for name, row in summary["by_size"].items():
-        base, fpn = ("n/a" if share is None else f"{share:.0%}" for share in row["anchor_reach"].values())
-        lines.append(f"{name:<12}{row['boxes']:>9}{base:>37}{fpn:>8}")
+    lines = [summary["source"], *overview(summary), ""]
+    lines += [f"{count:>9}  {name!r}" for name, count in summary["per_class"].items() if count]
+    if rows := reach_rows(summary):
+        lines += ["", f"Reach is {REACH}."]
+        lines += [name.ljust(12) + "".join(cell.rjust(9) for cell in cells) for name, *cells in rows]
     for kind, places in summary["notes"].items():
         lines += ["", f"{len(places)} {kind}:", *(f"  {place}" for place in places[:_PLACES_SHOWN])]
-        lines += ["  ... (--json lists all)"] * (len(places) > _PLACES_SHOWN)
+        if len(places) > _PLACES_SHOWN:
+            lines.append("  ... (--json lists all)")
     return "\n".join(lines)
 
 
-def draw_sizes(labels: Labels, path: PathLike) -> None:
-    from matplotlib.figure import Figure
-
+def sizes_figure(labels: Labels) -> Figure:
+    """A histogram of the objects' sizes, and their widths against their heights. `labels` must have an object."""
     sizing = _sizing(labels)
     sizes, sides = sizing.sizes / sizing.scale, sizing.sides / sizing.scale
-    figure = Figure(figsize=(11, 4.2), layout="constrained")
+    figure = new_figure(11, 4.2)
     histogram, shapes = figure.subplots(1, 2, width_ratios=[3, 2])
     histogram.hist(sizes, np.geomspace(min(sizes.min(), 8), max(sizes.max(), 128) * 1.01, 40))
     for edge in (32, 96):
         histogram.axvline(edge, color="grey", linestyle=":")
-    histogram.set(xlabel="object size, √(w·h), px", ylabel="objects", title=f"{(sizes < 32).mean():.0%} are small")
-    shapes.scatter(*sides[:: len(sides) // 5000 + 1].T, s=6, alpha=0.4, linewidths=0, label="objects")
-    anchors = [(s * r**-0.5, s * r**0.5) for s in sizing.anchor_sizes() for r in sizing.ratios]
-    shapes.scatter(*np.array(anchors).T / sizing.scale, marker="+", color="red", label="anchors of the base recipe")
+    histogram.set(
+        xlabel="object size, √(w·h), px", ylabel="objects", title=f"{(sizes < 32).mean():.0%} are under 32 px"
+    )
+    recipe, in_reach = next(iter(reached(sizing).items()))
+    for chosen, colour, label in (in_reach, "C0", "reached"), (~in_reach, "C3", "not reached"):
+        own = sides[chosen][:: len(sides) // 5000 + 1]
+        shapes.scatter(*own.T, s=8, alpha=0.5, linewidths=0, color=colour, label=f"{label} by {recipe}")
     shapes.set(xlabel="width, px", ylabel="height, px")
-    shapes.legend()
-    for scale, axis in [(a.set_xscale, a.xaxis) for a in (histogram, shapes)] + [(shapes.set_yscale, shapes.yaxis)]:
-        scale("log", base=2)
+    shapes.legend(markerscale=2)
+    histogram.set_xscale("log", base=2)
+    shapes.set_xscale("log", base=2)
+    shapes.set_yscale("log", base=2)
+    for axis in (histogram.xaxis, shapes.xaxis, shapes.yaxis):
         axis.set_major_formatter("{x:g}")
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(path, dpi=100)
+    return figure

@@ -1,70 +1,122 @@
 """Writing a short config for a user's data, on top of one of ours."""
 
 import os
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..datasets.readers import open_data
+from ..datasets.cells import count_samples
+from ..datasets.checks import merged_problems, note_lines
+from ..datasets.mirroring import why_no_flips
+from ..datasets.records import Labels
 from ..datasets.sizing import Sizing
 from ..datasets.source import Source, labels_of
+from ..datasets.splits import Splits
 from ..errors import InputError, raise_all
 from ..files import PathLike, write_text
+from ..outputs import check_output
 from ..runs.config_files import assignment
 from ..runs.folder import RunFolder
-from .recipes import TrainingData, settings_for
+from .recipes import Settings, TrainingData, settings_for
+
+
+def check_request(recipe: str, out: PathLike, teacher: PathLike | None) -> Path:
+    """Refuse what can be refused before the data is read. Returns `out`, with `~` expanded."""
+    if Path(out).suffix != ".py":
+        raise InputError(f"{out}: a config's name must end in .py")
+    path = check_output(out)
+    if (recipe == "imitation") != (teacher is not None):
+        raise InputError("--teacher RUN goes with --recipe imitation, which needs it")
+    if teacher is not None:
+        RunFolder.open(teacher)
+    return path
 
 
 def _dataset(source: Source, root: str) -> dict[str, Any]:
-    """The fields that differ from the defaults. `split` is always given, as the parent sets one."""
-    default = asdict(Source(root))
-    return {key: value for key, value in asdict(source).items() if value != default[key] or key == "split"}
+    """A data set's settings. `split` is always given, as the parent sets one, and `apart_from` is set on loading."""
+    settings = {"split": None} | source.as_config()
+    settings.pop("apart_from", None)
+    if source.data_root == root:
+        del settings["data_root"]
+    return settings
 
 
-def new_config(train: Source, val: Source, recipe: str, out: PathLike, *, teacher: PathLike | None = None) -> None:
-    """Check the data and write the config. `out` must not exist."""
-    labels = labels_of(train)
-    classes = tuple(labels.classes)
-    raise_all(
-        "The data cannot be used", list(dict.fromkeys(labels.errors + labels_of(val).with_classes(classes).errors))
-    )
-    if not labels.has_objects:
-        raise InputError(f"{labels.source}: has no objects to train on")
-    sizing = Sizing.of(labels)
-    flip = open_data(Path(train.data_root, train.ann_file)).format != "tt100k"  # a mirrored sign is another sign
-    settings = settings_for(recipe, TrainingData(sizing, len(classes), len(labels.records), flip))
-    if teacher is not None:
-        settings.model["teacher"] = dict(run=os.path.abspath(teacher))
-    training = _dataset(train, train.data_root) | dict(pipeline=settings.train_pipeline)
-    validation = _dataset(val, train.data_root) | dict(pipeline=settings.test_pipeline)
-    sizes = ", ".join(f"{size:.0f}" for size in np.percentile(sizing.sizes, [10, 50, 90]))
+def _checked(splits: Splits) -> list[str]:
+    """Raise every problem of the data at once. Returns a line for each kind of thing that was put right."""
+    train, val = labels_of(splits.train), labels_of(splits.val)
+    parts = [train, val, *([labels_of(splits.test)] if splits.test else [])]
+    problems = merged_problems(parts, list(train.classes))
+    raise_all("The data cannot be used", problems.errors)
+    if not train.has_objects:
+        raise InputError(f"{train.source}: has no objects to train on")
+    if not val.has_objects and not splits.val.holdout:
+        raise InputError(f"{val.source}: the validation images have no objects to score; name others with --val")
+    return note_lines(problems.notes)
+
+
+def _split_line(title: str, source: Source) -> str:
+    labels = labels_of(source)
+    objects = sum(not box.ignore for record in labels.records for box in record.visible())
+    origin = f"{source.split!r} in {source.path.name}" if source.split else source.path.name
+    if source.holdout:
+        origin = f"held out of {origin}" if source.part == "val" else f"the rest of {origin}"
+    return f"{title:<12}{len(labels.records)} images, {objects} objects ({origin})"
+
+
+def _choices(splits: Splits, labels: Labels, flips: str) -> list[str]:
+    return [
+        f"{'Format':<12}{labels.format}",
+        f"{'Classes':<12}{len(labels.classes)}: {', '.join(map(repr, list(labels.classes)[:12]))}"
+        + (", ..." if len(labels.classes) > 12 else ""),
+        _split_line("Training", splits.train),
+        _split_line("Validation", splits.val),
+        _split_line("Test", splits.test) if splits.test else f"{'Test':<12}none; mim test scores the validation images",
+        f"{'Flips':<12}{flips}",
+        *splits.remarks,
+    ]
+
+
+def _loader_lines(splits: Splits, settings: Settings, cell: int | None) -> list[str]:
+    root = splits.train.data_root
+    training = _dataset(splits.train, root) | (dict(cell=cell) if cell else {})
     lines = [
-        f"# {len(labels.records)} training images with {len(sizing.boxes)} objects.",
-        f"# At a scale of {sizing.scale:g}, the 10th, 50th and 90th percentiles of object size are {sizes} px.",
+        assignment("train_dataloader", dict(dataset=training | dict(pipeline=settings.train_pipeline))),
+        assignment("val_dataloader", dict(dataset=_dataset(splits.val, root) | dict(pipeline=settings.test_pipeline))),
+    ]
+    if splits.test is None:
+        return [*lines, "test_dataloader = val_dataloader"]
+    testing = _dataset(splits.test, root) | dict(pipeline=settings.test_pipeline)
+    return [*lines, assignment("test_dataloader", dict(dataset=testing))]
+
+
+def new_config(splits: Splits, recipe: str, out: PathLike, *, teacher: PathLike | None = None) -> list[str]:
+    """Check the data and write the config. Returns lines that say what was chosen, and all that was left out."""
+    notes = _checked(splits)
+    labels = labels_of(splits.train)
+    sizing, against_flips = Sizing.of(labels), why_no_flips(labels)
+    cell = round(sizing.crop / sizing.scale) if sizing.crop else None
+    data = TrainingData(sizing, len(labels.classes), count_samples(labels, cell), flip=against_flips is None)
+    settings = settings_for(recipe, data)
+    if teacher is not None:
+        settings.model["teacher"] = dict(run=os.path.abspath(Path(teacher).expanduser()))
+    flips = (
+        f"off: {against_flips}" if against_flips else "on: remove RandomFlip if a mirrored object is of another class"
+    )
+    sizes = np.percentile(sizing.sizes / sizing.scale, [10, 50, 90])
+    lines = [
+        f"# {len(labels.records)} training images with {len(sizing.boxes)} objects, at a scale of {settings.scale:g}.",
+        f"# The 10th, 50th and 90th percentiles of object size are {', '.join(f'{size:.0f}' for size in sizes)} px.",
         assignment("_base_", f"mmsrdet::{settings.parent}"),
         "",
-        assignment("data_root", train.data_root),
-        assignment("classes", classes),
-        assignment("train_dataloader", dict(dataset=training)),
-        assignment("val_dataloader", dict(dataset=validation)),
-        "test_dataloader = val_dataloader",
+        assignment("data_root", splits.train.data_root),
+        assignment("classes", tuple(labels.classes)),
+        f"# Flips are {flips}.".replace("{", "("),  # mmengine would read {{...}} in a class name as a template
+        *_loader_lines(splits, settings, cell),
         "",
         assignment("model", settings.model),
         "",
         *(assignment(*item) for item in settings.others.items()),
     ]
     write_text(out, "\n".join(lines) + "\n")
-
-
-def check_request(recipe: str, out: PathLike, teacher: PathLike | None) -> None:
-    """What can be refused before the data is read."""
-    if Path(out).exists():
-        raise InputError(f"{out}: already exists; remove it or choose another name")
-    if Path(out).suffix != ".py":
-        raise InputError(f"{out}: a config's name must end in .py")
-    if (recipe == "imitation") != (teacher is not None):
-        raise InputError("--teacher RUN goes with --recipe imitation, which needs it")
-    if teacher is not None:
-        RunFolder.open(teacher)
+    return [*_choices(splits, labels, flips), *notes]

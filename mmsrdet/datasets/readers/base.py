@@ -1,15 +1,13 @@
-"""What the readers share: choosing a split, and finding files as people really name them."""
+"""What the readers share: choosing a split, and reading lines."""
 
-import os
-import unicodedata
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ...errors import InputError
-from ...files import read_text
-from ..images import SUFFIXES
-from ..records import Labels
+from ...files import PathLike, read_text
+from ..records import Labels, Record
+from .roles import role_of
+from .tidying import tidy
 
 MALFORMED = (KeyError, TypeError, ValueError, IndexError, AttributeError, OverflowError)
 
@@ -18,53 +16,25 @@ def why_malformed(error: Exception) -> str:
     return f"lacks {error}" if isinstance(error, KeyError) else f"is malformed ({error})"
 
 
-def composed(name: str) -> str:
-    """macOS stores an accent apart from its letter, and label files hold the two as one."""
-    return unicodedata.normalize("NFC", name)
-
-
-def child(folder: Path, name: str) -> Path:
-    """`folder / name`, in whichever letter case it exists."""
-    if (folder / name).exists() or not folder.is_dir():
-        return folder / name
-    return folder / next((other for other in os.listdir(folder) if other.lower() == name.lower()), name)
-
-
-def files_in(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
-    """In name order, without hidden files such as macOS's `._*`."""
-    names = sorted(os.listdir(folder)) if folder.is_dir() else []
-    return [folder / name for name in names if name.lower().endswith(suffixes) and not name.startswith(".")]
-
-
-def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
+def numbered_lines(path: PathLike) -> Iterator[tuple[int, str]]:
     """The lines that are not blank, stripped."""
     lines = enumerate(read_text(path).splitlines(), 1)
     return ((number, line.strip()) for number, line in lines if line.strip())
 
 
-class FileIndex:
-    """Finds files by stem, whatever the case of their extension. Each folder is listed once."""
+def numbered_classes(names: Sequence[str]) -> dict[str, int]:
+    return {name: number for number, name in enumerate(names, 1)}
 
-    def __init__(self, suffixes: tuple[str, ...] = SUFFIXES) -> None:
-        self.suffixes = suffixes
-        self.folders: dict[str, dict[str, list[str]]] = {}
 
-    def stems(self, folder: str) -> dict[str, list[str]]:
-        if folder not in self.folders:
-            self.folders[folder] = defaultdict(list)
-            for path in files_in(Path(folder), self.suffixes):
-                self.folders[folder][composed(path.stem)].append(str(path))
-        return self.folders[folder]
+def two_data_sets(folder: Path, first: PathLike, second: PathLike) -> InputError:
+    return InputError(f"{folder}: holds two data sets, {first} and {second}; name the one to use")
 
-    def with_stem(self, folder: str, stem: str) -> list[str]:
-        return self.stems(folder).get(composed(stem), [])
 
-    def locate(self, path: str) -> str:
-        """The file that `path` means, or `path` if there is none."""
-        folder, name = os.path.split(path)
-        stem, suffix = os.path.splitext(name)
-        found = [one for one in self.with_stem(folder, stem) if one.lower().endswith(suffix.lower())]
-        return found[0] if len(found) == 1 else path
+def set_image(record: Record, matches: Sequence[str], expected: str) -> None:
+    """Give `record` the one match, or else the path at which its image was `expected`."""
+    record.path = matches[0] if len(matches) == 1 else expected
+    if len(matches) > 1:
+        record.no_image = f"{record.label_file}: its image could be {' or '.join(matches[:4])}; --images DIR can choose"
 
 
 class Reader:
@@ -76,26 +46,57 @@ class Reader:
     def __init__(self, path: Path) -> None:
         self.path = path
 
-    def _read(self, split: str | None, images: Path | None) -> Labels:
+    def read_split(self, split: str | None, images: Path | None, find_images: bool) -> Labels:
+        """The labels as the files state them. `split` is one of `splits`, or None if there are none."""
         raise NotImplementedError
 
-    def usual_split(self, role: str) -> str | None:
-        """The split for "train" or "val", or None if the data set has no such split."""
-        if role == "train":
-            names = ["train", "train2017", "trainval"]
-        else:  # without `train`, training uses `trainval`, which includes `val`
-            inside_training = "trainval" in self.splits and "train" not in self.splits
-            names = ["test"] if inside_training else ["val", "val2017", "valid", "validation", "test"]
-        return next((name for name in names if name in self.splits), None)
+    def with_role(self, role: str) -> str | None:
+        """The split whose name says that it is for "train", "val", "trainval" or "test"."""
+        names = [name for name in self.splits if role_of(name) == role]
+        if len(names) > 1:
+            names = [name for name in names if name.lower() == role] or names
+        if len(names) > 1:
+            raise InputError(
+                f"{self.path}: both {names[0]!r} and {names[1]!r} could be the {role} split; "
+                "name the label file or the split to use"
+            )
+        return names[0] if names else None
 
-    def read(self, split: str | None = None, images: Path | None = None) -> Labels:
-        """One split; with None, the whole of a data set that has no splits, or else its training split."""
-        if split is None and not self.splits:
-            return self._read(None, images)
+    def usual_split(self, role: str) -> str | None:
+        """The split that serves for "train", "val" or "test", or None. The order of the splits never counts."""
+        if role == "train":
+            only = self.splits[0] if len(self.splits) == 1 else None
+            return self.with_role("train") or self.with_role("trainval") or only
+        if role == "val":
+            inside_training = role_of(self.usual_split("train") or "") == "trainval"
+            own = None if inside_training else self.with_role("val")
+            return own or self.with_role("test")
+        return self.with_role(role)
+
+    def split_named(self, split: str | None) -> str | None:
+        """The split that a config or an option means: by its name in any letter case, or else by its role."""
+        if split in (None, "train") and not self.splits:
+            return None
         name = split or "train"
-        if name not in self.splits and name in ("train", "val"):
-            name = self.usual_split(name) or name
-        if name not in self.splits:
-            known = f"it has {', '.join(self.splits)}" if self.splits else "it has none, and new_config can make them"
-            raise InputError(f"{self.path}: has no split {name!r}; {known}")
-        return self._read(name, images)
+        if name in self.splits:
+            return name
+        alike = [known for known in self.splits if known.lower() == name.lower()]
+        role = role_of(name, exact=True) if name.isalpha() else None
+        if found := alike[0] if len(alike) == 1 else role and self.usual_split(role):
+            return found
+        known = f"it has {', '.join(self.splits)}" if self.splits else "it has none, and new_config can make them"
+        raise InputError(f"{self.path}: has no split {name!r}; {known}")
+
+    def read(self, split: str | None = None, images: Path | None = None, *, find_images: bool = True) -> Labels:
+        """One split; with None, the whole of a data set that has no splits, or else its training split.
+
+        Args:
+            images: the folder of the images, if they are not with the labels.
+            find_images: if false, a record's path may be left as its labels state it.
+        """
+        if images is not None and not images.is_dir():
+            raise InputError(f"{images}: no such folder of images")
+        labels = self.read_split(self.split_named(split), images, find_images)
+        labels.format = self.format
+        tidy(labels)
+        return labels

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from ..records import Box, Corners, Labels, Record
-from .base import MALFORMED, FileIndex, Reader, why_malformed
+from .base import MALFORMED, Reader, numbered_classes, set_image, why_malformed
+from .finding import ImageFinder
 
 # The classes with over 100 signs, which the benchmark scores. The 2021 release lacks io, po and wo.
 TT100K_CLASSES = (
@@ -38,19 +39,24 @@ class TT100KReader(Reader):
         super().__init__(path)
         self.data = data
         self.splits = sorted({_split(image) for image in data["imgs"].values()} - {""})
-        self.splits += ["all"] * bool(self.splits)
+        if self.splits:
+            self.splits.append("all")
 
-    def _read(self, split: str | None, images: Path | None) -> Labels:
-        source, index = str(self.path), FileIndex()
+    def usual_split(self, role: str) -> str | None:
+        return super().usual_split(role) or (self.splits[0] if role == "train" and len(self.splits) == 2 else None)
+
+    def read_split(self, split: str | None, images: Path | None, find_images: bool) -> Labels:
+        source, folder = str(self.path), images or self.path.parent
+        finder = ImageFinder(folder)
         types = list(self.data.get("types") or TT100K_CLASSES)
         scored = [name for name in TT100K_CLASSES if name in types] or types
-        labels = Labels(source, {name: number for number, name in enumerate(scored, 1)})
+        labels = Labels(source, numbered_classes(scored))
         for key, image in self.data["imgs"].items():
             if split not in (None, "all", _split(image)):
                 continue
-            record = Record(
-                key, index.locate(os.path.join(images or self.path.parent, _relative_path(image))), 0, 0, source
-            )
+            record = Record(key, _relative_path(image), label_file=source)
+            if find_images:
+                set_image(record, finder.named(record.path, [str(folder)]), os.path.join(folder, record.path))
             labels.records.append(record)
             if not isinstance(image, dict):
                 labels.errors.append(f"{source}: imgs[{key!r}] is not an object")
