@@ -25,7 +25,7 @@ import mmsrdet
 from mmsrdet.datasets.scenes import write_scenes
 from mmsrdet.engine.config import load_config
 from mmsrdet.engine.training import train
-from mmsrdet.export.onnx_file import export_onnx
+from mmsrdet.inference.export_onnx import export_onnx
 from mmsrdet.inference import Predictor
 from pathlib import Path
 
