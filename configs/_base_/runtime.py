@@ -1,5 +1,7 @@
 default_scope = "mmdet"
 custom_imports = dict(imports=["mmsrdet"])
+# For mmdet's own tools/train.py and test.py: fills in data_root and classes, and reads checkpoints safely.
+runner_type = "GuestRunner"
 
 # "auto" is bfloat16 on a CPU that has instructions for it, and float32 elsewhere. --amp sets "mixed".
 precision = "auto"

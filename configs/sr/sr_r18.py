@@ -8,8 +8,7 @@ model = dict(
     roi_head=dict(
         type="SRRoIHead",
         small_area=32**2,
-        sub_stride=2,
-        generator=dict(type="BottleneckGenerator", sub_channels=64),
+        generator=dict(type="BottleneckGenerator"),
         discriminator=dict(type="SRDiscriminator", hidden=64),
         loss_content=dict(type="SRContentLoss", lower=16**2, upper=32**2, loss_weight=5.0),
         loss_adversarial=dict(type="SRAdversarialLoss", threshold=32**2, loss_weight=1.0, interval=2),

@@ -6,5 +6,6 @@ train_pipeline = [resize if step.type == "Resize" else step for step in _base_.t
 test_pipeline = [resize if step.type == "Resize" else step for step in _base_.val_dataloader.dataset.pipeline]
 
 train_dataloader = dict(num_workers=2, persistent_workers=True, dataset=dict(pipeline=train_pipeline))
-val_dataloader = dict(dataset=dict(pipeline=test_pipeline))
+# An official split is scored whole, with any image that it shares with the training split.
+val_dataloader = dict(dataset=dict(keep_copies=True, pipeline=test_pipeline))
 test_dataloader = val_dataloader

@@ -24,8 +24,7 @@ model = dict(
         margin=0.15,
         proposal_weight=0.33,
         small_area=48**2,
-        sub_stride=2,
-        generator=dict(type="BottleneckGenerator", sub_channels=64, hidden=48, blocks=1),
+        generator=dict(type="BottleneckGenerator", hidden=48, blocks=1),
         bbox_head=dict(
             type="QualityBBoxHead",
             power=2.0,

@@ -9,8 +9,7 @@ model = dict(
     roi_head=dict(
         type="SRRoIHead",
         small_area=96**2,
-        sub_stride=4,
-        generator=dict(type="SRGenerator", sub_channels=64, hidden=512, blocks=3),
+        generator=dict(type="SRGenerator", hidden=512, blocks=3),
         discriminator=dict(type="SRDiscriminator", hidden=1024),
         loss_content=dict(type="SRContentLoss", lower=16**2, upper=128**2),
         loss_adversarial=dict(type="SRAdversarialLoss", threshold=96**2),

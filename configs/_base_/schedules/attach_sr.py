@@ -16,8 +16,7 @@ def with_sr_parts(stage, lr):
             roi_head=dict(
                 type="SRRoIHead",
                 small_area=32**2,
-                sub_stride=2,
-                generator=dict(type="BottleneckGenerator", sub_channels=64),
+                generator=dict(type="BottleneckGenerator"),
                 discriminator=dict(type="SRDiscriminator", hidden=64),
                 loss_content=dict(type="SRContentLoss", lower=16**2, upper=32**2),
                 loss_adversarial=dict(type="SRAdversarialLoss", threshold=32**2),
