@@ -7,7 +7,7 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from PIL import Image
@@ -18,25 +18,35 @@ from ..datasets.splits import source_for
 from ..evaluation.from_files import evaluate_files
 from ..files import write_json
 
+T = TypeVar("T")
+
 _CLASSES, _OBJECTS, _DETECTIONS = 80, 7, 100  # as in COCO's validation set
+_MOST_LINKS = 1000  # to one file, which every file system allows
+_VOC_OBJECT = (
+    "<object><name>a</name>"
+    "<bndbox><xmin>{left}</xmin><ymin>9</ymin><xmax>{right}</xmax><ymax>50</ymax></bndbox></object>\n"
+)
 
 
-def _timed(work: Callable[..., Any], *args: Any, **options: Any) -> tuple[float, Any]:
+def _timed(work: Callable[[], T]) -> tuple[float, T]:
+    """The seconds that `work` takes, and its result."""
     start = time.perf_counter()
-    result = work(*args, **options)
+    result = work()
     return time.perf_counter() - start, result
 
 
 def _coco(images: int, rng: np.random.Generator) -> dict[str, Any]:
-    boxes = np.hstack([rng.uniform(0, 250, (images * _OBJECTS, 2)), 2 ** rng.uniform(3, 7.8, (images * _OBJECTS, 2))])
-    rows = enumerate(zip(boxes.round(2).tolist(), rng.integers(_CLASSES, size=len(boxes)).tolist(), strict=True))
+    corners = rng.uniform(0, 250, (images * _OBJECTS, 2))
+    sides = 2 ** rng.uniform(3, 7.8, corners.shape)
+    boxes = np.hstack([corners, sides]).round(2).tolist()
+    labels = rng.integers(_CLASSES, size=len(boxes)).tolist()
     return dict(
         info={},
         images=[dict(id=n, file_name=f"{n}.jpg", width=640, height=480) for n in range(images)],
         categories=[dict(id=n, name=f"class{n}") for n in range(_CLASSES)],
         annotations=[
-            dict(id=n + 1, image_id=n // _OBJECTS, category_id=kind, bbox=box, area=box[2] * box[3], iscrowd=0)
-            for n, (box, kind) in rows
+            dict(id=n + 1, image_id=n // _OBJECTS, category_id=label, bbox=box, area=box[2] * box[3], iscrowd=0)
+            for n, (box, label) in enumerate(zip(boxes, labels, strict=True))
         ],
     )
 
@@ -53,24 +63,27 @@ def _pycocotools(truth: Path, results: Path) -> float:
 
 def _results(truth: dict[str, Any], rng: np.random.Generator) -> list[dict[str, Any]]:
     """Each is near an object, and half have its class."""
-    images = len(truth["images"])
-    near = np.arange(images).repeat(_DETECTIONS) * _OBJECTS + rng.integers(_OBJECTS, size=images * _DETECTIONS)
-    boxes, kinds = (np.array([item[key] for item in truth["annotations"]])[near] for key in ("bbox", "category_id"))
+    images = np.arange(len(truth["images"])).repeat(_DETECTIONS)
+    near = images * _OBJECTS + rng.integers(_OBJECTS, size=len(images))
+    boxes = np.array([item["bbox"] for item in truth["annotations"]])[near]
+    labels = np.array([item["category_id"] for item in truth["annotations"]])[near]
     boxes = (boxes + rng.normal(0, 0.1, boxes.shape) * np.tile(boxes[:, 2:], 2)).round(2)
-    kinds = np.where(rng.random(len(near)) < 0.5, kinds, rng.integers(_CLASSES, size=len(near)))
-    columns = (column.tolist() for column in (near // _OBJECTS, kinds, boxes, rng.random(len(near)).round(4)))
-    return [dict(image_id=i, category_id=c, bbox=b, score=s) for i, c, b, s in zip(*columns, strict=True)]
+    labels = np.where(rng.random(len(near)) < 0.5, labels, rng.integers(_CLASSES, size=len(near)))
+    scores = rng.random(len(near)).round(4)
+    rows = zip(images.tolist(), labels.tolist(), boxes.tolist(), scores.tolist(), strict=True)
+    return [dict(image_id=image, category_id=label, bbox=box, score=score) for image, label, box, score in rows]
 
 
 def scoring_rows(images: int) -> list[list[str]]:
     """From the two files to the figures."""
     rng = np.random.default_rng(0)
+    truth = _coco(images, rng)
     with tempfile.TemporaryDirectory() as folder:
-        files = Path(folder, "truth.json"), Path(folder, "results.json")
-        write_json(files[0], truth := _coco(images, rng))
-        write_json(files[1], _results(truth, rng))
-        ours, metrics = _timed(evaluate_files, "coco", *files)
-        theirs, ap = _timed(_pycocotools, *files)
+        truth_file, results_file = Path(folder, "truth.json"), Path(folder, "results.json")
+        write_json(truth_file, truth)
+        write_json(results_file, _results(truth, rng))
+        ours, metrics = _timed(lambda: evaluate_files("coco", truth_file, results_file))
+        theirs, ap = _timed(lambda: _pycocotools(truth_file, results_file))
     return [
         ["Scorer", "Seconds", "Speed", "AP"],
         ["pycocotools", f"{theirs:.2f}", "1.0×", f"{ap:.6f}"],
@@ -84,14 +97,16 @@ def _write_formats(root: Path, images: int) -> dict[str, Path]:
         (root / name).mkdir()
     write_json(root / "coco.json", _coco(images, np.random.default_rng(0)))
     (root / "yolo.yaml").write_text("train: images\nnames: [a]")
-    box = "<object><name>a</name><bndbox><xmin>9</xmin><ymin>9</ymin><xmax>50</xmax><ymax>50</ymax></bndbox></object>\n"
+    yolo_lines = "".join(f"0 0.{n + 1} 0.5 0.1 0.1\n" for n in range(_OBJECTS))
+    voc_objects = "".join(_VOC_OBJECT.format(left=50 * n + 1, right=50 * n + 42) for n in range(_OBJECTS))
     for number in range(images):
-        if number % 1000 == 0:
-            Image.new("RGB", (640, 480)).save(original := root / f"images/{number}.jpg")
+        path, original = (root / f"images/{n}.jpg" for n in (number, number - number % _MOST_LINKS))
+        if path == original:
+            Image.new("RGB", (640, 480)).save(path)
         else:
-            os.link(original, root / f"images/{number}.jpg")
-        (root / f"labels/{number}.txt").write_text("0 0.5 0.5 0.1 0.1\n" * _OBJECTS)
-        (root / f"Annotations/{number}.xml").write_text(f"<annotation>\n{box * _OBJECTS}</annotation>")
+            os.link(original, path)
+        (root / f"labels/{number}.txt").write_text(yolo_lines)
+        (root / f"Annotations/{number}.xml").write_text(f"<annotation>\n{voc_objects}</annotation>")
     return dict(COCO=root / "coco.json", VOC=root, YOLO=root / "yolo.yaml")
 
 
@@ -101,5 +116,6 @@ def reading_rows(sizes: Sequence[int]) -> list[list[str]]:
     for images in sizes:
         with tempfile.TemporaryDirectory() as folder:
             sources = [source_for(data, "train") for data in _write_formats(Path(folder), images).values()]
-            rows.append([f"{images:,}", *(f"{_timed(source.read)[0]:.1f} s" for source in sources)])
+            timings = [_timed(source.read) for source in sources]
+        rows.append([f"{images:,}", *(f"{seconds:.1f} s" for seconds, _ in timings)])
     return rows

@@ -1,49 +1,41 @@
-"""The ways to run a finished run, ours and the peers'. Each function here runs in a process of its own."""
+"""The ways to run a detector, ours and the peers'. All that is here runs in a worker's process."""
 
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from ..errors import InputError
-from ..evaluation.boxes import Metrics
 from ..inference import Found, Predictor
 from ..inference.found import Model
 from ..inference.predict_files import predict_files
 from ..inference.predictor import load_image
 from ..inference.run_data import score_on_validation
 from ..inference.sahi_model import SahiModel
+from ..reports.costs import Size
+from ..reports.results import Scorer, in_percent
 from ..runs.folder import RunFolder
+from .peers import Peer, peer_result
 from .turns import peak_bytes
-
-
-class Arm(NamedTuple):
-    name: str
-    run: RunFolder
-    runtime: str
-    tile: int | None = None
-    file: Path | None = None  # for "onnx" and "int8"
-
-
-class Round(NamedTuple):
-    latency: float  # seconds an image, from pixels to boxes
-    from_files: float  # the same with the decoding, which can overlap
-    peak_bytes: int
+from .yolo_model import YoloModel
 
 
 class StockModel(Model):
     """mmdet's `init_detector` and `inference_detector`."""
 
+    fixed_caps = False  # stock MMDetection tiles nothing
+
     def __init__(self, run: RunFolder) -> None:
         from mmcv.transforms import Compose
         from mmdet.apis import init_detector
-        from mmengine.device import get_device
 
-        self.classes = run.classes()
-        self.model = init_detector(str(run.config_file), str(run.weights), palette="random", device=get_device())
+        from ..engine.device import default_device
+
+        self.classes, self.decoding = run.classes(), run.decoding()
+        self.model = init_detector(str(run.config_file), str(run.weights), palette="random", device=default_device())
         self.pipeline = Compose([dict(type="mmdet.LoadImageFromNDArray"), *run.test_pipeline()[1:]])
 
     def __call__(self, images: Sequence[np.ndarray]) -> list[Found]:
@@ -53,68 +45,134 @@ class StockModel(Model):
         return [Found(one.bboxes, one.scores, one.labels) for one in each]
 
 
-def _predictor(arm: Arm) -> Predictor:
-    run, loop = arm.run, arm.run.config().get("val_cfg") or {}
-    if arm.runtime == "sahi" or (loop.get("sahi") and arm.runtime in ("stock", "torch")):
-        if not (tile := arm.tile or loop.get("tile")):
+class RunArm(NamedTuple):
+    """A finished run in one runtime: "stock", "torch", "onnx", "int8" or "sahi"."""
+
+    name: str
+    run: RunFolder
+    runtime: str
+    tile: int | None = None
+    exported: Path | None = None  # the file of "onnx" and "int8"
+
+    def _validation_loop(self) -> dict:
+        return self.run.config().get("val_cfg") or {}
+
+    def _sahi_predictor(self) -> Predictor:
+        run, loop = self.run, self._validation_loop()
+        tile = self.tile or loop.get("tile")
+        if not tile:
             raise InputError("the sahi runtime needs --tile")
         return Predictor(SahiModel(run.config_file, run.weights, run.classes(), tile=tile, size=loop.get("size")))
-    if arm.runtime == "stock":
-        return Predictor(StockModel(run), tile=arm.tile)
-    return Predictor(arm.file or run.path, tile=arm.tile)
 
+    @property
+    def uses_sahi(self) -> bool:
+        """A run that was validated through SAHI is run through it, unless it has been exported."""
+        return self.runtime == "sahi" or (not self.exported and bool(self._validation_loop().get("sahi")))
 
-def timed_rounds(arm: Arm, paths: Sequence[Path], *, from_files: bool) -> Iterator[Round]:
-    predictor, images = _predictor(arm), [load_image(path) for path in paths]
-    while True:
-        time.sleep(0.05)  # for the last arm's threads to fall idle
-        start = time.perf_counter()
-        for image in images:
-            predictor(image)
-        middle = time.perf_counter()
-        if from_files:
+    def predictor(self) -> Predictor:
+        if self.uses_sahi:
+            return self._sahi_predictor()
+        if self.runtime == "stock":
+            return Predictor(StockModel(self.run), tile=self.tile)
+        return Predictor(self.exported or self.run.path, tile=self.tile)
+
+    def export(self, images: Sequence[str]) -> None:
+        from ..export.onnx_file import export_onnx
+
+        assert self.exported
+        export_onnx(self.run, self.exported, int8=self.runtime == "int8", images=images, scored=False)
+
+    def size(self, paths: Sequence[Path]) -> Size:
+        """The FLOPs are those of convolutions and matrix products in PyTorch, as the mean over the images."""
+        from torch.utils.flop_counter import FlopCounterMode
+
+        from ..engine.models import load_model
+        from ..inference.torch_model import TorchModel
+
+        detector = load_model(self.run).requires_grad_(False)
+        if self.uses_sahi:
+            predictor = self._sahi_predictor()
+        else:
+            model = TorchModel(detector, self.run.test_pipeline(), {}, self.run.tile())
+            model.decoding = self.run.decoding()
+            predictor = Predictor(model, tile=self.tile)
+        with FlopCounterMode(display=False) as counter:
             predictor(paths)
-        decoded = (time.perf_counter() - middle) / len(paths) if from_files else np.nan
-        yield Round((middle - start) / len(paths), decoded, peak_bytes())
+        return Size(sum(weight.numel() for weight in detector.parameters()), counter.get_total_flops() / len(paths))
+
+    def figures(self) -> dict[str, float]:
+        """COCO's figures in this runtime, in percent, on the run's validation images."""
+        return in_percent(score_on_validation(self.predictor(), self.run))
+
+    def run_command(self, images: Path) -> None:
+        """From a folder to results and pictures, as the `predict` command does it, or mmdet's `DetInferencer`."""
+        with tempfile.TemporaryDirectory() as out:
+            if self.runtime == "stock":
+                from mmdet.apis import DetInferencer
+
+                inferencer = DetInferencer(str(self.run.config_file), str(self.run.weights), palette="random")
+                inferencer(str(images), out_dir=out, no_save_pred=False)
+                return
+            _, problems = predict_files(self.exported or self.run.path, [images], out, tile=self.tile)
+            if problems:
+                raise InputError(problems[0])
 
 
-def whole_job(arm: Arm, images: Path) -> None:
-    """From a folder to results and pictures, as the `predict` command does it, or mmdet's `DetInferencer`."""
-    with tempfile.TemporaryDirectory() as out:
-        if arm.runtime == "stock":
-            from mmdet.apis import DetInferencer
+class PeerArm(NamedTuple):
+    """A peer's ONNX file. It is scored like the run `scored_like`."""
 
-            inferencer = DetInferencer(str(arm.run.config_file), str(arm.run.weights), palette="random")
-            inferencer(str(images), out_dir=out, no_save_pred=False)
-        elif problems := predict_files(arm.file or arm.run.path, [images], out, tile=arm.tile)[1]:
-            raise InputError(problems[0])
+    name: str
+    peer: Peer
+    scored_like: RunFolder | None = None
+    tile: int | None = None
+    runtime: str = "onnx"
 
+    def predictor(self) -> Predictor:
+        return Predictor(self.peer.model(), tile=self.tile)
 
-def size_of(arm: Arm, paths: Sequence[Path]) -> tuple[int, float]:
-    """The parameters, and the mean FLOPs of convolutions and matrix products for an image, at two to a multiply-add."""
-    from torch.utils.flop_counter import FlopCounterMode
+    def size(self, paths: Sequence[Path]) -> Size:
+        from .onnx_size import onnx_size
 
-    from ..engine.models import load_model
-    from ..inference.torch_model import TorchModel
+        model = self.peer.model()
+        if not isinstance(model, YoloModel):
+            return Size(None, None)
+        size = onnx_size(model, [load_image(path) for path in paths])
+        return size._replace(flops=None) if self.tile else size
 
-    detector = load_model(arm.run)
-    parameters = sum(weight.numel() for weight in detector.parameters())
-    if arm.runtime == "sahi" or (arm.run.config().get("val_cfg") or {}).get("sahi"):
-        predictor = _predictor(arm._replace(runtime="sahi"))
-    else:
-        model = TorchModel(detector.requires_grad_(False), arm.run.test_pipeline(), {}, arm.run.tile())
-        predictor = Predictor(model, tile=arm.tile)
-    with FlopCounterMode(display=False) as counter:
-        predictor(paths)
-    return parameters, counter.get_total_flops() / len(paths)
+    def figures(self) -> dict[str, float]:
+        assert self.scored_like
+        scorer = Scorer(self.scored_like)
+        scorer.options = {"coco": {}}  # as for the runs beside it
+        result = peer_result(self.peer, scorer, tile=self.tile)
+        return {key: float(figure) for key, figure in result.figures.items()}
 
 
-def export(arm: Arm, images: Sequence[str]) -> None:
-    from ..export.onnx_file import export_onnx
-
-    assert arm.file
-    export_onnx(arm.run, arm.file, int8=arm.runtime == "int8", images=images, scored=False)
+Arm = RunArm | PeerArm
 
 
-def score(arm: Arm) -> Metrics:
-    return score_on_validation(_predictor(arm), arm.run)
+class Stopwatch:
+    """An arm's predictor, and the images that it is timed on."""
+
+    def __init__(self, arm: Arm, paths: Sequence[Path]) -> None:
+        self.predictor, self.paths = arm.predictor(), paths
+        self.images = [load_image(path, self.predictor.model.decoding) for path in paths]
+
+    def _start(self) -> float:
+        time.sleep(0.05)  # for the last arm's threads to fall idle
+        return time.perf_counter()
+
+    def latency(self) -> float:
+        """Seconds an image, from decoded pixels to boxes."""
+        start = self._start()
+        for image in self.images:
+            self.predictor(image)
+        return (time.perf_counter() - start) / len(self.images)
+
+    def throughput(self) -> float:
+        """Images a second from files, whose decoding can overlap the detection."""
+        start = self._start()
+        self.predictor(self.paths)
+        return len(self.paths) / (time.perf_counter() - start)
+
+    def peak_bytes(self) -> int:
+        return peak_bytes()

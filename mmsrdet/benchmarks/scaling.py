@@ -1,5 +1,6 @@
 """How a config's time and memory grow with the boxes in an image, the image's area and the number of images."""
 
+import math
 import os
 import tempfile
 import time
@@ -13,7 +14,9 @@ import numpy as np
 
 from ..files import write_json
 from ..progress import progress
-from .turns import own_process, peak_bytes
+from ..reports.tables import rows_of_cells
+from .train_speed import Arm, StepTimer
+from .turns import megabytes_cell, own_process, peak_bytes
 
 
 class Load(NamedTuple):
@@ -23,49 +26,62 @@ class Load(NamedTuple):
 
 
 USUAL = Load()
-LOADS = {"usual": USUAL} | {
-    f"10× {name}": USUAL._replace(**{name: 10 * value}) for name, value in USUAL._asdict().items()
+LOADS = {
+    "usual": USUAL,
+    "10× boxes": Load(boxes=10 * USUAL.boxes),
+    "10× area": Load(area=10 * USUAL.area),
+    "10× images": Load(images=10 * USUAL.images),
+    "10× boxes and area": Load(boxes=10 * USUAL.boxes, area=10 * USUAL.area),
 }
-LOADS["10× boxes and area"] = USUAL._replace(boxes=10 * USUAL.boxes, area=10 * USUAL.area)
+_SMALLEST_BOX, _LARGEST_BOX = 8, 48
 
 
-def _write_data(folder: Path, load: Load) -> None:
+def write_load(folder: Path, load: Load) -> None:
+    """A COCO data set of 4:3 images. Those of a split are links to one image of noise."""
     rng = np.random.default_rng(0)
-    width, height = (round((load.area * shape) ** 0.5) for shape in (4 / 3, 3 / 4))
+    width, height = round(math.sqrt(load.area * 4 / 3)), round(math.sqrt(load.area * 3 / 4))
     (folder / "images").mkdir()
-    cv2.imwrite(str(folder / "noise.jpg"), rng.integers(0, 256, (height, width, 3), np.uint8))
     for split in ("train", "val"):
-        images = [dict(id=number, file_name=f"{split}{number}.jpg") for number in range(load.images)]
-        for image in images:
-            os.link(folder / "noise.jpg", folder / "images" / str(image["file_name"]))
-        boxes = rng.uniform([0, 0, 8, 8], [width - 48, height - 48, 48, 48], (load.images * load.boxes, 4)).tolist()
-        annotations = [dict(id=n, image_id=n // load.boxes, category_id=1, bbox=box) for n, box in enumerate(boxes)]
-        write_json(
-            folder / f"{split}.json", dict(images=images, annotations=annotations, categories=[dict(id=1, name="a")])
+        noise = folder / f"{split}.jpg"
+        cv2.imwrite(str(noise), rng.integers(0, 256, (height, width, 3), np.uint8))
+        names = [f"{split}{number}.jpg" for number in range(load.images)]
+        for name in names:
+            os.link(noise, folder / "images" / name)
+        corners = rng.uniform(0, [width - _LARGEST_BOX, height - _LARGEST_BOX], (load.images * load.boxes, 2))
+        boxes = np.hstack([corners, rng.uniform(_SMALLEST_BOX, _LARGEST_BOX, corners.shape)]).tolist()
+        labels = dict(
+            images=[dict(id=number, file_name=name) for number, name in enumerate(names)],
+            annotations=[dict(id=n, image_id=n // load.boxes, category_id=1, bbox=box) for n, box in enumerate(boxes)],
+            categories=[dict(id=1, name="a")],
         )
+        write_json(folder / f"{split}.json", labels)
 
 
-def _measure(config: str, options: Mapping[str, Any], load: Load, steps: int) -> list[float]:
-    """A training step's seconds and the peak after it, then the same for validating an image."""
-    from .train_speed import Arm, step_times
-
+def _measure(config: str, options: Mapping[str, Any], load: Load, steps: int) -> dict[str, str]:
     with tempfile.TemporaryDirectory() as folder:
-        _write_data(Path(folder), load)
-        runner, passes = step_times(Arm("", config, None, {**options, "data_root": folder}), 1, Path(folder))
-        step, trained = median([next(passes) for _ in range(steps + 1)][1:]), peak_bytes()
-        loop = runner.val_loop
+        write_load(Path(folder), load)
+        timer = StepTimer(Arm("", config, None, {**options, "data_root": folder}), 1, Path(folder))
+        timer.seconds_a_step()  # to warm up
+        step = median(timer.seconds_a_step() for _ in range(steps))
+        training_peak = peak_bytes()
+        loop = timer.runner.val_loop
         start = time.perf_counter()
         loop.run()
-        return [step, trained, (time.perf_counter() - start) / load.images, peak_bytes()]
+        validation = (time.perf_counter() - start) / load.images
+    return {
+        "Training step (ms)": f"{1000 * step:.0f}",
+        "Peak (MB)": megabytes_cell(training_peak),
+        "Validation (ms an image)": f"{1000 * validation:.0f}",
+        "Peak after it (MB)": megabytes_cell(peak_bytes()),
+    }
 
 
 def scaling_rows(
     config: str, options: Mapping[str, Any], *, steps: int = 3, loads: Mapping[str, Load] = LOADS
 ) -> list[list[str]]:
     """On images of noise, with the config's first stage as it starts. Each load has its own process."""
-    rows = [["Load", "Training step (ms)", "Peak (MB)", "Validation (ms an image)", "Peak after it (MB)"]]
+    rows = []
     for name, load in progress(loads.items(), "Loads"):
         with own_process() as worker:
-            figures = worker.submit(_measure, config, options, load, steps).result()
-        rows.append([name, *(f"{value * unit:.0f}" for value, unit in zip(figures, [1e3, 1e-6] * 2, strict=True))])
-    return rows
+            rows.append({"Load": name, **worker.submit(_measure, config, options, load, steps).result()})
+    return rows_of_cells(rows)

@@ -1,137 +1,190 @@
-"""What finished runs cost: parameters, FLOPs, latency, throughput and memory."""
+"""What detectors cost: parameters, FLOPs, latency, throughput and memory."""
 
 import shutil
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from statistics import median
-from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from ..datasets.images import check_size
+from ..errors import InputError
 from ..inference.predictor import load_image
 from ..inference.run_data import sample_images
 from ..progress import progress
+from ..reports.costs import Cost, Size
+from ..reports.run_sets import first_seeds, split_seed
+from ..reports.tables import percent_cell, rows_of_cells
 from ..runs.folder import RunFolder
-from . import runtimes
-from .runtimes import Arm
-from .turns import own_process, take_turns
+from .peers import Peer
+from .runtimes import Arm, PeerArm, RunArm, Stopwatch
+from .turns import Turns, median_speed, megabytes_cell, own_process, taking_turns
 
+ImageSource = RunFolder | Sequence[str]  # a run's validation images, or files and folders
 
-class Cost(NamedTuple):
-    parameters: int
-    flops: float
-    latency: float  # seconds
-    ratio: float  # the first arm's latency over this one's, as the median over rounds
-    throughput: float  # images a second, from files
-    peak_bytes: int
-    command: float | None = None  # seconds for a whole job, from the start of its process
-
-    def cells(self) -> dict[str, str]:
-        sizes = {"Parameters (M)": f"{self.parameters / 1e6:.2f}", "GFLOPs": f"{self.flops / 1e9:.1f}"}
-        return sizes | {"Latency (ms)": f"{1000 * self.latency:.1f}"}
+_COLLAGE_PIXELS = 4e6  # in all the collages together, unless one alone has more
+_COLLAGE_SOURCES = 64
+_SCORES = {"AP": "coco/bbox_mAP", "AP_s": "coco/bbox_mAP_s"}
 
 
 def collage(paths: Sequence[Path], width: int, height: int) -> np.ndarray:
     """An image of this size, filled with these in turn, so that objects keep their size."""
-    canvas, top, number = np.zeros((height, width, 3), np.uint8), 0, 0
+    canvas = np.zeros((height, width, 3), np.uint8)
+    top = used = 0
     while top < height:
-        left, tallest = 0, 0
+        left = row_height = 0
         while left < width:
-            piece = load_image(paths[number % len(paths)])[: height - top, : width - left]
-            canvas[top : top + piece.shape[0], left : left + piece.shape[1]] = piece
-            left, tallest, number = left + piece.shape[1], max(tallest, piece.shape[0]), number + 1
-        top += tallest
+            image = load_image(paths[used % len(paths)])[: height - top, : width - left]
+            canvas[top : top + image.shape[0], left : left + image.shape[1]] = image
+            left += image.shape[1]
+            row_height = max(row_height, image.shape[0])
+            used += 1
+        top += row_height
     return canvas
 
 
-def _images(run: RunFolder, images: Sequence[str], size: Sequence[int] | None, count: int, folder: Path) -> list[Path]:
-    if not size:
-        return sample_images(images or run, count, split="val")
-    check_size("--size", *size)
-    paths = sample_images(images or run, 64, split="val")
-    made = [folder / f"{number}.jpg" for number in range(int(np.clip(4e6 // np.prod(size), 1, count)))]
-    for number, path in enumerate(made):
-        start = number * len(paths) // len(made)
-        cv2.imwrite(str(path), collage(paths[start:] + paths[:start], *size))
-    return made
+def _write_collages(source: ImageSource, width: int, height: int, count: int, folder: Path) -> list[Path]:
+    check_size("--size", width, height)
+    paths = sample_images(source, _COLLAGE_SOURCES, split="val")
+    count = int(np.clip(_COLLAGE_PIXELS // (width * height), 1, count))
+    collages = [folder / f"{number}.jpg" for number in range(count)]
+    for number, path in enumerate(collages):
+        start = number * len(paths) // count
+        cv2.imwrite(str(path), collage(paths[start:] + paths[:start], width, height))
+    return collages
 
 
-def _whole_jobs(arms: Sequence[Arm], paths: Sequence[Path], count: int, folder: Path) -> list[float]:
+def _prepare(
+    arms: Sequence[Arm], paths: Sequence[Path], images: Sequence[str], folder: Path
+) -> tuple[list[Arm], list[Size]]:
+    """The arms with their exports made in `folder`, and their sizes. `images` stand in for the runs' own data."""
+    for arm in arms:
+        if isinstance(arm, PeerArm):
+            arm.peer.model()  # so that a file is refused before any long work
+    ready: list[Arm] = []
+    sizes: list[Size] = []
+    counted: dict[object, Size] = {}
+    with own_process() as worker:
+        for number, arm in enumerate(progress(arms, "Preparing")):
+            if isinstance(arm, RunArm) and arm.runtime in ("onnx", "int8"):
+                arm = arm._replace(exported=folder / f"{number}.onnx")
+                worker.submit(arm.export, images).result()
+            network = (arm.run, arm.uses_sahi) if isinstance(arm, RunArm) else arm.peer
+            if network not in counted:
+                counted[network] = worker.submit(arm.size, paths).result()
+            ready.append(arm)
+            sizes.append(counted[network])
+    return ready, sizes
+
+
+def _costs(arms: Sequence[Arm], sizes: Sequence[Size], turns: Turns[Stopwatch], rounds: int) -> list[Cost]:
+    latencies = turns.rounds(Stopwatch.latency, rounds)
+    return [
+        Cost(arm.runtime, size, median(own), median_speed(latencies[0], own))
+        for arm, size, own in zip(arms, sizes, latencies, strict=True)
+    ]
+
+
+def measure_rows(
+    runs: Sequence[RunFolder],
+    peers: Sequence[Peer] = (),
+    *,
+    runtime: str = "torch",
+    images_of: RunFolder | None = None,
+    count: int = 12,
+    rounds: int = 5,
+) -> dict[str, Cost]:
+    """The cost of each row's first seed, by the row's name, from one timing run.
+
+    The images are validation images of the run `images_of`, which by default is the first.
+    """
+    rows: dict[str, Arm] = {name: RunArm(name, run, runtime) for name, run in first_seeds(runs).items()}
+    for peer in peers:
+        name = split_seed(peer.name).name
+        if peer.onnx:
+            rows.setdefault(name, PeerArm(name, peer))
+    if not rows:
+        raise InputError("--speed needs a run folder, or a peer with an ONNX file")
+    paths = sample_images(images_of or runs[0], count, split="val")
+    with tempfile.TemporaryDirectory() as folder:
+        arms, sizes = _prepare(list(rows.values()), paths, (), Path(folder))
+        with taking_turns([partial(Stopwatch, arm, paths) for arm in arms]) as turns:
+            return dict(zip(rows, _costs(arms, sizes, turns, rounds), strict=True))
+
+
+def _score_cells(arms: Sequence[Arm]) -> list[dict[str, str]]:
+    with own_process() as worker:
+        each = [worker.submit(arm.figures).result() for arm in arms]
+    return [{heading: percent_cell(figures[key] / 100) for heading, key in _SCORES.items()} for figures in each]
+
+
+def _command_cells(arms: Sequence[Arm], paths: Sequence[Path], count: int, folder: Path) -> list[dict[str, str]]:
+    """For `count` copies of the images, from the start of a new process."""
     folder.mkdir()
     for number in range(count):
         path = paths[number % len(paths)]
         shutil.copyfile(path, folder / f"{number}{path.suffix}")
     seconds = []
     for arm in progress(arms, "Commands"):
+        assert isinstance(arm, RunArm)
         start = time.perf_counter()
         with own_process() as worker:
-            worker.submit(runtimes.whole_job, arm, folder).result()
+            worker.submit(arm.run_command, folder).result()
         seconds.append(time.perf_counter() - start)
-    return seconds
+    return [{"Command (s)": f"{own:.1f}", "Its speed": f"{seconds[0] / own:.2f}×"} for own in seconds]
 
 
-def measure(
+def _timing_cells(arms: Sequence[Arm], sizes: Sequence[Size], paths: Sequence[Path], rounds: int) -> list[dict]:
+    with taking_turns([partial(Stopwatch, arm, paths) for arm in arms]) as turns:
+        costs = _costs(arms, sizes, turns, rounds)
+        throughputs = turns.rounds(Stopwatch.throughput, rounds)
+        peaks = turns.once(Stopwatch.peak_bytes)
+    return [
+        {
+            "Run": arm.name,
+            "Runtime": arm.runtime,
+            **cost.cells(),
+            "Speed": f"{cost.speed:.2f}×",
+            "Images/s": f"{median(throughput):.3g}",
+            "Peak memory (MB)": megabytes_cell(peak),
+        }
+        for arm, cost, throughput, peak in zip(arms, costs, throughputs, peaks, strict=True)
+    ]
+
+
+def speed_rows(
     arms: Sequence[Arm],
+    source: ImageSource,
     *,
-    images: Sequence[str] = (),
     size: Sequence[int] | None = None,
     count: int = 12,
     rounds: int = 5,
     scored: bool = False,
-    from_files: bool = True,
-    command_images: int = 0,
-) -> tuple[list[Cost], list[dict]]:
-    """Each arm's cost on the same images, by default the first run's validation ones, and its metrics if `scored`."""
-    with tempfile.TemporaryDirectory() as folder:
-        paths = _images(arms[0].run, images, size, count, Path(folder))
-        files = [Path(folder, f"{n}.onnx") if arm.runtime in ("onnx", "int8") else None for n, arm in enumerate(arms)]
-        arms = [arm._replace(file=file) for arm, file in zip(arms, files, strict=True)]
-        sizes: dict[tuple, tuple[int, float]] = {}
-        with own_process() as worker:
-            for arm in progress(arms, "Preparing"):
-                if arm.file:
-                    worker.submit(runtimes.export, arm, images).result()
-                if (key := (arm.run, arm.runtime == "sahi")) not in sizes:
-                    sizes[key] = worker.submit(runtimes.size_of, arm, paths).result()
-            metrics = [worker.submit(runtimes.score, arm).result() for arm in arms if scored]
-        timed = take_turns([partial(runtimes.timed_rounds, arm, paths, from_files=from_files) for arm in arms], rounds)
-        jobs = _whole_jobs(arms, paths, command_images, Path(folder, "job")) if command_images else [None] * len(arms)
-    costs = [
-        Cost(
-            *sizes[arm.run, arm.runtime == "sahi"],
-            latency=median(one.latency for one in own),
-            ratio=median(first.latency / one.latency for first, one in zip(timed[0], own, strict=True)),
-            throughput=1 / median(one.from_files for one in own),
-            peak_bytes=own[-1].peak_bytes,
-            command=job,
-        )
-        for arm, own, job in zip(arms, timed, jobs, strict=True)
-    ]
-    return costs, metrics
+    command_images: int | None = None,
+) -> list[list[str]]:
+    """A row for each arm, all timed in turn on the same images.
 
-
-def measure_runs(arms: Mapping[str, list[RunFolder]], *, count: int = 12, rounds: int = 5) -> dict[str, Cost]:
-    """The cost of each arm's first run in our PyTorch predictor, without its throughput."""
-    firsts = [Arm(name, runs[0], "torch") for name, runs in arms.items()]
-    costs, _ = measure(firsts, count=count, rounds=rounds, from_files=False)
-    return dict(zip(arms, costs, strict=True))
-
-
-def speed_rows(arms: Sequence[Arm], costs: Sequence[Cost], metrics: Sequence[dict]) -> list[list[str]]:
-    scores = {"AP": "coco/bbox_mAP", "AP_s": "coco/bbox_mAP_s"} if metrics else {}
-    rows = [["Run", "Runtime", *costs[0].cells(), "Speed", "Images/s", "Peak memory (MB)", *scores]]
-    if first := costs[0].command:
-        rows[0] += ["Command (s)", "Its speed"]
-    for number, (arm, cost) in enumerate(zip(arms, costs, strict=True)):
-        rest = [f"{cost.ratio:.2f}×", f"{cost.throughput:.3g}", f"{cost.peak_bytes / 1e6:.0f}"]
-        figures = [metrics[number][key] for key in scores.values()]
-        rest += ["n/a" if figure is None else f"{100 * figure:.1f}" for figure in figures]
-        if first and cost.command:
-            rest += [f"{cost.command:.1f}", f"{first / cost.command:.2f}×"]
-        rows.append([arm.name, arm.runtime, *cost.cells().values(), *rest])
-    return rows
+    Args:
+        size: the width and height of collages that are timed in place of the images.
+        scored: adds AP and AP_s.
+        command_images: adds the time of a whole command on this many images. The arms must all be runs.
+    """
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        if size:
+            paths = _write_collages(source, size[0], size[1], count, folder)
+        else:
+            paths = sample_images(source, count, split="val")
+        arms, sizes = _prepare(arms, paths, () if isinstance(source, RunFolder) else source, folder)
+        more = [_score_cells(arms)] if scored else []
+        rows = _timing_cells(arms, sizes, paths, rounds)
+        if command_images:
+            more.append(_command_cells(arms, paths, command_images, folder / "command"))
+    for columns in more:
+        for row, cells in zip(rows, columns, strict=True):
+            row.update(cells)
+    return rows_of_cells(rows)

@@ -3,62 +3,73 @@
 import copy
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
 from statistics import median
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..engine.config import load_config, stage_configs
 from ..errors import InputError
-from .turns import take_turns
+from .turns import median_speed, taking_turns
+
+if TYPE_CHECKING:
+    from ..engine.runner import StageRunner
 
 
 class Arm(NamedTuple):
     name: str
     config: str
-    stage: str | None
+    stage: str | None  # by default the first
     options: dict[str, Any]
 
 
-def step_times(arm: Arm, steps: int, folder: Path) -> tuple[Any, Iterator[float]]:
-    """The arm's runner, and its seconds a step in each pass over the same first batches."""
+def _runner_for(arm: Arm, folder: Path) -> "StageRunner":
+    # These load torch, which only the workers need.
     from ..engine.data_checks import check_data
     from ..engine.runner import StageRunner
+    from ..optimize.process import tune_process
     from ..runs.weights import initialise
 
     cfg = load_config(arm.config, arm.options | {"log_level": "WARNING"})
+    if cfg.get("accelerate"):
+        tune_process()  # as `mim train` does
     check_data(cfg, ("train",))
     stages = stage_configs(cfg)
-    if arm.stage and arm.stage not in stages:
-        raise InputError(f"{arm.config}: has no stage {arm.stage!r}")
-    runner = StageRunner.for_stage(stages[arm.stage or next(iter(stages))], folder, "none")
+    stage = arm.stage or next(iter(stages))
+    if stage not in stages:
+        raise InputError(f"{arm.config}: has no stage {stage!r}")
+    runner = StageRunner.for_stage(stages[stage], folder, "none")
     initialise(runner.model)
-    optimiser = runner.build_optim_wrapper(runner.optim_wrapper)
-    batches = list(islice(runner.train_dataloader, steps))
-    runner.close_log()
-    runner.model.train()
-
-    def passes() -> Iterator[float]:
-        while True:
-            fresh, start = copy.deepcopy(batches), time.perf_counter()
-            for batch in fresh:
-                runner.model.train_step(batch, optimiser)
-            yield (time.perf_counter() - start) / len(batches)
-
-    return runner, passes()
+    return runner
 
 
-def _passes(arm: Arm, steps: int) -> Iterator[float]:
-    with tempfile.TemporaryDirectory() as folder:
-        return step_times(arm, steps, Path(folder))[1]
+class StepTimer:
+    """An arm's model, and the first `steps` batches of its data. The runner logs into `folder`."""
+
+    def __init__(self, arm: Arm, steps: int, folder: Path) -> None:
+        self.runner = _runner_for(arm, folder)
+        self.optimiser = self.runner.build_optim_wrapper(self.runner.optim_wrapper)
+        self.batches = list(islice(self.runner.train_dataloader, steps))
+        self.runner.close_log()
+        self.runner.model.train()
+
+    def seconds_a_step(self) -> float:
+        batches = copy.deepcopy(self.batches)
+        start = time.perf_counter()
+        for batch in batches:
+            self.runner.model.train_step(batch, self.optimiser)
+        return (time.perf_counter() - start) / len(batches)
 
 
 def train_speed_rows(arms: Sequence[Arm], *, steps: int, rounds: int) -> list[list[str]]:
-    """The first round, which is not counted, also fills any cache of frozen maps."""
-    timed = take_turns([partial(_passes, arm, steps) for arm in arms], rounds)
-    return [["Arm", "ms a step", "Speed, against the first"]] + [
-        [arm.name, f"{1000 * median(own):.1f}", f"{median(a / b for a, b in zip(timed[0], own, strict=True)):.2f}×"]
-        for arm, own in zip(arms, timed, strict=True)
-    ]
+    """The round that warms up also fills any cache of frozen maps."""
+    with tempfile.TemporaryDirectory() as folder:
+        timers = [partial(StepTimer, arm, steps, Path(folder, str(number))) for number, arm in enumerate(arms)]
+        with taking_turns(timers) as turns:
+            timed = turns.rounds(StepTimer.seconds_a_step, rounds)
+    rows = [["Arm", "ms a step", "Speed, against the first"]]
+    for arm, own in zip(arms, timed, strict=True):
+        rows.append([arm.name, f"{1000 * median(own):.1f}", f"{median_speed(timed[0], own):.2f}×"])
+    return rows

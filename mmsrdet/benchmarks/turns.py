@@ -1,20 +1,24 @@
 """Timing several things in turn. Each has its own process, so that none gains from another's settings."""
 
 import os
-import resource
+import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from multiprocessing import get_context
 from pathlib import Path
-from typing import Any, TypeVar
+from statistics import median
+from typing import Any, Generic, TypeVar
+
+import psutil
 
 from ..progress import progress
 
+Subject = TypeVar("Subject")
 T = TypeVar("T")
 
-_running: list[Iterator[Any]] = []
+_subject: Any = None  # in a worker, the thing that it times
 
 
 def _be_quiet() -> None:
@@ -29,24 +33,53 @@ def own_process() -> ProcessPoolExecutor:
 
 def peak_bytes() -> int:
     """The most memory that this process has held."""
-    status = Path("/proc/self/status")
-    if status.exists():  # Linux's ru_maxrss starts from the parent's
-        return 1024 * int(status.read_text().partition("VmHWM:")[2].split()[0])
+    if sys.platform == "win32":
+        return psutil.Process().memory_info().peak_wset
+    if sys.platform == "linux":  # where ru_maxrss starts from the parent's
+        status = Path("/proc/self/status").read_text()
+        return 1024 * int(status.partition("VmHWM:")[2].split()[0])
+    import resource  # which Windows lacks
+
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
-def _next(start: Callable[[], Iterator[T]]) -> T:
-    if not _running:
-        _running.append(start())
-    return next(_running[0])
+def megabytes_cell(size: int) -> str:
+    return f"{size / 1e6:.0f}"
 
 
-def take_turns(starts: Sequence[Callable[[], Iterator[T]]], rounds: int) -> list[list[T]]:
-    """What each iterator gave in each round. A first round warms up, and is left out."""
+def _make_subject(make: Callable[[], object]) -> None:
+    global _subject
+    _subject = make()
+
+
+def _apply(measure: Callable[[Any], T]) -> T:
+    return measure(_subject)
+
+
+class Turns(Generic[Subject]):
+    """Subjects that live in processes of their own, of which one works at a time."""
+
+    def __init__(self, workers: Sequence[ProcessPoolExecutor]) -> None:
+        self._workers = workers
+
+    def once(self, measure: Callable[[Subject], T]) -> list[T]:
+        return [worker.submit(_apply, measure).result() for worker in self._workers]
+
+    def rounds(self, measure: Callable[[Subject], T], count: int) -> list[list[T]]:
+        """For each subject, its measurement in each round. One more round comes first, to warm up."""
+        _, *measured = (self.once(measure) for _ in progress(range(count + 1), "Rounds"))
+        return [list(own) for own in zip(*measured, strict=True)]
+
+
+@contextmanager
+def taking_turns(makers: Sequence[Callable[[], Subject]]) -> Iterator[Turns[Subject]]:
     with ExitStack() as stack:
-        workers = [stack.enter_context(own_process()) for _ in starts]
-        given = [
-            [worker.submit(_next, start).result() for worker, start in zip(workers, starts, strict=True)]
-            for _ in progress(range(rounds + 1), "Rounds")
-        ]
-    return [list(own) for own in zip(*given[1:], strict=True)]
+        workers = [stack.enter_context(own_process()) for _ in makers]
+        for worker, make in zip(workers, progress(makers, "Loading"), strict=True):
+            worker.submit(_make_subject, make).result()
+        yield Turns(workers)
+
+
+def median_speed(reference: Sequence[float], own: Sequence[float]) -> float:
+    """How many times as fast `own` is. The ratio is taken round by round, so that a drifting machine cancels out."""
+    return median(theirs / ours for theirs, ours in zip(reference, own, strict=True))

@@ -1,173 +1,170 @@
-"""The table that compares finished runs."""
+"""The table that compares detectors: a row for each, with its seeds averaged."""
 
-import os
+import math
 import re
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from pathlib import Path
+from statistics import mean, stdev
 
-import numpy as np
-
-from ..datasets.records import Labels
 from ..errors import InputError
-from ..files import read_json
-from ..runs.config_files import walk
-from ..runs.folder import RunFolder
-from .intervals import change_cells
-from .layouts import LAYOUTS, by_class, in_layout, published
+from ..progress import progress
+from .costs import LATENCY, last_timed, latency_heading
+from .intervals import Draws, change_cell
+from .layouts import LAYOUTS, by_class, heading_of, protocol_of, published, shown_by_default
+from .results import Result, by_row
 
-# The figures that are columns unless others are asked for, and what is left of a key in its heading.
-_HEADLINE = re.compile(r"coco/bbox_mAP(?!_75)[^/]*|voc/mAP[^/]*|tt100k/(?!score_thr)[^/]*|kitti/.*AP11")
-_HEADING = re.compile(r"^(coco/bbox_m(?=AP)|\w+/(bbox_)?)")
-# Each protocol's overall figure and its figure for small objects.
-MAIN_FIGURES = {
-    "coco": ["coco/bbox_mAP", "coco/bbox_mAP_s"],
-    "voc": ["voc/mAP", "voc/mAP_s"],
-    "tt100k": ["tt100k/overall_f1", "tt100k/small_f1"],
-    "kitti": ["kitti/mAP11"],
-}
-_SETTINGS = ("tt100k/score_thr",)
+Seeds = Sequence[Result]
+Columns = dict[str, dict[str, str]]  # by heading, then by row
+
+# Notes that say where a result is from. They are columns only if they are asked for.
+_PROVENANCE = ("config", "data", "runtime", "timed")
+_NUMBER = re.compile(r"\d+(\.\d+)?")
 
 
-def heading_of(key: str) -> str:
-    return _HEADING.sub("", key)
+def values_of(seeds: Seeds, key: str) -> list[float]:
+    """Each seed's figure in percent, or NaN."""
+    values = []
+    for result in seeds:
+        figure = result.figures.get(key, math.nan)
+        if isinstance(figure, str):
+            raise InputError(f"{result.source}: {figure!r} is a summary of seeds, and cannot be reckoned with")
+        values.append(figure)
+    return values
 
 
-def arms_of(runs: Sequence[RunFolder]) -> dict[str, list[RunFolder]]:
-    """Runs by name. Those whose names differ only in an ending such as `_seed1` are one arm."""
-    arms = defaultdict(list)
-    for name, run in names_of(runs).items():
-        arms[re.sub(r"[_-]seed\d+$", "", name)].append(run)
-    return dict(arms)
-
-
-def names_of(runs: Sequence[RunFolder]) -> dict[str, RunFolder]:
-    """Each run once, by its path from the folder that they share."""
-    paths = [os.path.abspath(run.path) for run in runs]
-    root = os.path.commonpath([os.path.dirname(path) for path in paths])
-    return {Path(path).relative_to(root).as_posix(): run for path, run in zip(paths, runs, strict=True)}
-
-
-def _named_data(run: RunFolder) -> list:
-    parts = walk(run.config().get("val_dataloader"))
-    files = [
-        (os.path.join(part.get("data_root") or "", part.get("ann_file") or ""), part.get("split")) for _, part in parts
-    ]
-    return [(os.path.normpath(path), split) for path, split in files if path]
-
-
-def shared_truth(runs: Sequence[RunFolder]) -> Labels | None:
-    """The labels that all were scored on, if all saved them. Raises if the data or the scorer's settings differ."""
-    saved = all(run.truth.is_file() for run in runs)
-    truths = [read_json(run.truth) for run in runs if saved]
-    data = [truth["images"] for truth in truths] or [_named_data(run) for run in runs]
-    settings = [[run.metrics().get(key) for key in _SETTINGS] for run in runs]
-    for run, own, setting in zip(runs, data, settings, strict=True):
-        if own != data[0] or setting != settings[0]:
-            how = "on different data" if own != data[0] else "at different thresholds"
-            raise InputError(f"{run.path} and {runs[0].path} were scored {how}")
-    return Labels.from_data(truths[0], str(runs[0].truth)) if saved else None
-
-
-def main_figures(run: RunFolder) -> list[str]:
-    metrics = run.metrics()
-    if not (keys := next((keys for keys in MAIN_FIGURES.values() if keys[0] in metrics), None)):
-        raise InputError(f"{run.metrics_file}: has no figure of the protocols {', '.join(MAIN_FIGURES)}")
-    return [key for key in keys if key in metrics]
-
-
-def points(runs: Sequence[RunFolder], key: str) -> np.ndarray:
-    """Each run's figure in percent, or NaN."""
-    return 100 * np.array([run.metrics().get(key) for run in runs], float)
-
-
-def _cell(values: np.ndarray) -> str:
-    if np.isnan(values).any():
+def _figure_cell(seeds: Seeds, key: str) -> str:
+    summary = seeds[0].figures.get(key)
+    if len(seeds) == 1 and isinstance(summary, str):
+        return summary
+    values = values_of(seeds, key)
+    if any(map(math.isnan, values)):
         return "n/a"
-    return f"{values.mean():.1f}" + (f" ± {values.std(ddof=1):.1f}" if len(values) > 1 else "")
+    if len(values) == 1:
+        return f"{values[0]:.1f}"
+    return f"{mean(values):.1f} ± {stdev(values):.1f}"
 
 
-def _choose(known: dict[str, str], columns: Sequence[str], per_class: str | None, layout: str | None) -> list[str]:
-    if unknown := [name for name in [*columns, *([per_class] if per_class else [])] if name not in known]:
-        raise InputError(f"no run has {unknown[0]!r}; they have {', '.join(name for name in known if '/' not in name)}")
-    if layout:
-        if not (headings := [name for name, key in known.items() if in_layout(layout, name, key)]):
-            raise InputError(
-                f"the {layout} layout needs runs that were scored by the {LAYOUTS[layout].protocol} protocol"
-            )
-    else:
-        headings = [name for name, key in known.items() if _HEADLINE.fullmatch(key)] or list(known)
-    by_name = [name for name in known if per_class and name.startswith(f"{per_class}/")]
-    return list(dict.fromkeys([*(columns or headings), *by_name]))
+def _note_cell(seeds: Seeds, column: str) -> str:
+    """The mean of numbers, to as many places as they have, or else the distinct texts."""
+    texts = [result.notes[column] for result in seeds if column in result.notes]
+    if texts and all(map(_NUMBER.fullmatch, texts)):
+        places = max(len(text.partition(".")[2]) for text in texts)
+        return f"{mean(map(float, texts)):.{places}f}"
+    return ", ".join(dict.fromkeys(texts))
 
 
-def _gaps(arms: dict[str, list[RunFolder]], student: str, teacher: str, key: str) -> dict[str, list[str]]:
-    means = {name: points(runs, key).mean() for name, runs in arms.items()}
-    gap = means[teacher] - means[student]
-    cells = {name: [f"{(mean - means[student]) / gap:.0%}" if gap > 0 else "n/a"] for name, mean in means.items()}
-    return cells | {student: [""], teacher: [""]}
+def _note_columns(results: Seeds) -> Columns:
+    rows = by_row(results)
+    columns: Columns = {}
+    for column in dict.fromkeys(column for result in results for column in result.notes):
+        if column == LATENCY:
+            timed = last_timed(results)
+            timed_rows = by_row(timed)
+            columns[latency_heading(timed)] = {name: _note_cell(timed_rows.get(name, []), column) for name in rows}
+        else:
+            columns[column] = {name: _note_cell(seeds, column) for name, seeds in rows.items()}
+    return columns
+
+
+def _default_headings(keys: Mapping[str, str], layout: str | None) -> list[str]:
+    if not layout:
+        return [heading for heading, key in keys.items() if shown_by_default(key)] or list(keys)
+    headings = [heading for heading, key in keys.items() if LAYOUTS[layout].shows(key)]
+    if not headings:
+        raise InputError(f"the {layout} layout needs runs that were scored by the {LAYOUTS[layout].protocol} protocol")
+    return headings
+
+
+def _paired_draws(rows: Mapping[str, Seeds], baseline: str) -> dict[str, list[Draws]]:
+    draws: dict[str, list[Draws]] = {name: [] for name in rows}
+    for result in progress([result for seeds in rows.values() for result in seeds], "Resampling"):
+        if result.draws is None:
+            raise InputError(f"{result.source}: has no saved detections or draws, which an interval needs")
+        draws[result.name].append(result.draws())
+    for name, seeds in draws.items():
+        if any(seed.resamples != draws[baseline][0].resamples for seed in seeds):
+            raise InputError(f"{name} and {baseline} were resampled differently, as by two versions of NumPy")
+    return draws
+
+
+def _changes(rows: Mapping[str, Seeds], baseline: str, key: str) -> dict[str, float]:
+    means = {name: mean(values_of(seeds, key)) for name, seeds in rows.items()}
+    return {name: own - means[baseline] for name, own in means.items() if name != baseline}
+
+
+def _change_columns(rows: Mapping[str, Seeds], baseline: str, keys: Sequence[str]) -> Columns:
+    draws = _paired_draws(rows, baseline)
+    columns: Columns = {}
+    for key in keys:
+        changes = _changes(rows, baseline, key)
+        cells = {name: change_cell(change, draws[name], draws[baseline], key) for name, change in changes.items()}
+        columns[f"Δ{heading_of(key)} (95%)"] = cells
+    return columns
+
+
+def _gap_column(rows: Mapping[str, Seeds], student: str, teacher: str, key: str) -> Columns:
+    changes = _changes(rows, student, key)
+    gap = changes.pop(teacher, 0)
+    cells = {name: f"{change / gap:.0%}" if gap > 0 else "n/a" for name, change in changes.items()}
+    return {f"Gap closed ({heading_of(key)})": cells}
+
+
+def _check_row(option: str, name: str | None, results: Seeds) -> None:
+    if name is not None and name not in (rows := by_row(results)):
+        raise InputError(f"{option} {name}: is neither a run folder nor a row; the rows are {', '.join(rows)}")
 
 
 def benchmark_rows(
-    runs: Sequence[RunFolder],
+    results: Seeds,
     *,
-    baseline: RunFolder | None = None,
-    teacher: RunFolder | None = None,
+    baseline: str | None = None,
+    teacher: str | None = None,
     columns: Sequence[str] = (),
     per_class: str | None = None,
     layout: str | None = None,
     with_published: bool = False,
-    costs: Mapping[str, Mapping[str, str]] | None = None,
 ) -> list[list[str]]:
-    """A heading and a row for each arm, in percent.
+    """A heading, then a row for each name among the results, in percent.
 
     Args:
-        baseline: adds each arm's change from this one, with an interval.
-        teacher: adds the share of the gap from `baseline` to this one that each arm closes.
-        columns, per_class: headings, such as "AP_s".
-        costs: further cells, by arm and heading.
+        baseline: adds each row's change from the row of this name, with an interval.
+        teacher: adds the share of the gap from `baseline` to the row of this name that each row closes.
+        columns: headings, such as "AP_s". The notes are all shown unless this names one of them.
+        per_class: a heading whose figure is added for each class.
     """
     if teacher and not baseline:
         raise InputError("--teacher needs --baseline, the student that was trained alone")
-    if layout == "tt100k-classes" and (baseline or costs or columns or per_class):
-        raise InputError("the tt100k-classes layout has no room for changes, speed or other columns")
-    runs = with_references(runs, baseline, teacher)
-    arms, truth = arms_of(runs), shared_truth(runs)
-    metrics = {run: run.metrics() for run in runs}
-    known = {heading_of(key): key for run in runs for key in metrics[run]}
-    headings = _choose(known, columns, per_class, layout)
-    rows = {
-        name: [_cell(100 * np.array([metrics[run].get(known[h]) for run in own], float)) for h in headings]
-        for name, own in arms.items()
+    if layout == "tt100k-classes" and (baseline or columns or per_class):
+        raise InputError("the tt100k-classes layout has no room for changes or other columns")
+    _check_row("--baseline", baseline, results)
+    _check_row("--teacher", teacher, results)
+    rows, notes = by_row(results), _note_columns(results)
+    keys = {heading_of(key): key for result in results for key in result.figures}
+    for heading in filter(None, [*columns, per_class]):
+        if heading not in keys and heading not in notes:
+            known = [name for name in [*keys, *notes] if "/" not in name]
+            raise InputError(f"no run has {heading!r}; they have {', '.join(known)}")
+
+    defaults = _default_headings(keys, layout)
+    headings = [heading for heading in columns if heading in keys] if columns else defaults
+    if per_class:
+        headings += [heading for heading in keys if heading.startswith(f"{per_class}/")]
+    table: Columns = {
+        heading: {name: _figure_cell(seeds, keys[heading]) for name, seeds in rows.items()} for heading in headings
     }
-
-    def arm_of(wanted: RunFolder) -> str:
-        return next(name for name, own in arms.items() if any(run.path.samefile(wanted.path) for run in own))
-
-    def add(more: Sequence[str], cells: Mapping[str, Sequence[str]]) -> None:
-        headings.extend(more)
-        for name, row in rows.items():
-            row.extend(cells[name])
-
     if baseline:
-        if truth is None:
-            raise InputError("intervals need runs that DetectionMetric scored, which keep their detections")
-        keys = [key for key in main_figures(baseline) if heading_of(key) in headings] or main_figures(baseline)
-        add([f"Δ{heading_of(key)} (95%)" for key in keys], change_cells(arms, arm_of(baseline), truth, keys))
+        main = rows[baseline][0].main_figures
+        compared = [key for key in main if heading_of(key) in headings] or main
+        table |= _change_columns(rows, baseline, compared)
         if teacher:
-            add([f"Gap closed ({heading_of(keys[0])})"], _gaps(arms, arm_of(baseline), arm_of(teacher), keys[0]))
-    if costs:
-        add(list(next(iter(costs.values()))), {name: list(cells.values()) for name, cells in costs.items()})
-    table = [["Run", *headings], *([name, *row] for name, row in rows.items())]
+            table |= _gap_column(rows, baseline, teacher, compared[0])
+    if layout != "tt100k-classes":
+        asked = [heading for heading in columns if heading in notes]
+        for heading in asked or [heading for heading in notes if heading not in _PROVENANCE]:
+            table.setdefault(heading, notes[heading])
+
+    head = ["Run", *table]
+    lines = [head, *([name, *(cells.get(name, "") for cells in table.values())] for name in rows)]
     if with_published:
-        theirs = published(layout or main_figures(runs[0])[0].partition("/")[0])
-        table += [[row.get(heading, "") for heading in table[0]] for row in theirs]
-    return by_class(table) if layout == "tt100k-classes" else table
-
-
-def with_references(
-    runs: Sequence[RunFolder], baseline: RunFolder | None, teacher: RunFolder | None
-) -> list[RunFolder]:
-    """The runs, after the teacher and the baseline if those are not among them."""
-    extra = [one for one in (teacher, baseline) if one and not any(one.path.samefile(run.path) for run in runs)]
-    return [*extra, *runs]
+        theirs = published(layout or protocol_of(results[0].main_figures[0]))
+        lines += [[row.get(heading, "") for heading in head] for row in theirs]
+    return by_class(lines) if layout == "tt100k-classes" else lines

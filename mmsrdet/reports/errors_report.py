@@ -1,9 +1,11 @@
 """The tables and figures of error diagnosis (Wang et al.'s Figures S1 and S2), for runs on the same data."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..datasets.records import Labels
@@ -23,8 +25,8 @@ from ..evaluation.diagnosis import (
 )
 from ..evaluation.results import read_results
 from ..runs.folder import RunFolder
-from .comparison import names_of, shared_truth
-from .figures import new_figure, plain_text
+from .figures import legible, new_figure, plain_text
+from .run_sets import names_of, required_truth
 
 SIZES = {"under 16 px": (0, 16), "16 to 32 px": (16, 32), "32 to 96 px": (32, 96), "over 96 px": (96, np.inf)}
 _KIND_COLOURS = ("#e8e8e8", "#4f81bd", "#c0504d", "#9bbb59", "#8064a2")
@@ -32,13 +34,13 @@ _FATE_COLOURS = ("#e8e8e8", "#c0504d", "#4f81bd", "#f0b040", "#404040")
 
 
 @dataclass
-class Part:
+class Breakdown:
     """One run on one group of classes or sizes. The detections' arrays are by descending score."""
 
     fates: np.ndarray  # a count for each of FATES
     kinds: np.ndarray
-    strong: np.ndarray  # whether it matched an object
-    weak: np.ndarray
+    strong: np.ndarray  # whether it matched an object at the strong criterion
+    weak: np.ndarray  # and at the weak one
 
     @property
     def objects(self) -> int:
@@ -50,112 +52,158 @@ class Part:
         return np.bincount(self.kinds[: self.objects], minlength=len(KINDS))
 
 
+Groups = Mapping[str, Sequence[str]]  # names of similar classes, by the name of their group
+Diagnosis = dict[str, dict[str, Breakdown]]  # by run, then by group or size
+
+
+class _Subset(NamedTuple):
+    objects: np.ndarray  # a mask
+    detections: np.ndarray  # a mask
+
+
+def _check_groups(groups: Groups, classes: Sequence[str]) -> None:
+    for group in groups.values():
+        for name in group:
+            if name not in classes:
+                raise InputError(f"--group: there is no class {name!r}; there are {', '.join(classes)}")
+
+
 def parts_of(
-    labels: Labels,
-    found: Detections,
-    proposals: Detections | None,
-    groups: Mapping[str, Sequence[str]],
-    score_thr: float,
-) -> dict[str, Part]:
+    labels: Labels, found: Detections, proposals: Detections | None, groups: Groups, score_thr: float
+) -> dict[str, Breakdown]:
     """For all objects, each group and each size that has any. A detection that matched has its object's size."""
     names, truth, images = list(labels.classes), Truth.of(labels), len(labels.records)
-    if unknown := [name for group in groups.values() for name in group if name not in names]:
-        raise InputError(f"--group: there is no class {unknown[0]!r}; there are {', '.join(names)}")
+    _check_groups(groups, names)
     is_voc = not groups and all(name in names for group in VOC_SIMILAR for name in group)
-    found = found[np.argsort(-found.scores, stable=True)]
-    kinds = kinds_of(truth, found, images, similarity(names, VOC_SIMILAR if is_voc else list(groups.values())))
+    similar = similarity(names, VOC_SIMILAR if is_voc else list(groups.values()))
+    found = found[np.argsort(-found.scores, kind="stable")]
+    kinds = kinds_of(truth, found, images, similar)
     fates = fates_of(truth, found, proposals, images, score_thr)
-    strong, weak = (match_by_score(truth, found, images, least) for least in (STRONG, WEAK))
-    sizes, own_sizes = np.sqrt(truth.area), np.sqrt(found.sides.prod(1).clip(0))
+    strong = match_by_score(truth, found, images, STRONG)
+    weak = match_by_score(truth, found, images, WEAK)
+
+    object_sizes = np.sqrt(truth.area)
+    detection_sizes = np.sqrt(found.sides.prod(1).clip(0))
     for matches in (weak, strong):
-        own_sizes[matches >= 0] = sizes[matches[matches >= 0]]
-    chosen = {"all": (np.ones(len(truth), bool), np.ones(len(found), bool))}
+        detection_sizes[matches >= 0] = object_sizes[matches[matches >= 0]]
+    subsets = {"all": _Subset(np.ones(len(truth), bool), np.ones(len(found), bool))}
     for name, group in (VOC_GROUPS if is_voc else groups).items():
         members = [names.index(member) for member in group]
-        chosen[name] = np.isin(truth.label, members), np.isin(found.label, members)
+        subsets[name] = _Subset(np.isin(truth.label, members), np.isin(found.label, members))
     for name, (low, high) in SIZES.items():
-        chosen[name] = (sizes >= low) & (sizes < high), (own_sizes >= low) & (own_sizes < high)
+        subsets[name] = _Subset(*((sizes >= low) & (sizes < high) for sizes in (object_sizes, detection_sizes)))
+
     parts = {}
-    for name, (objects, detections) in chosen.items():
-        counts, counted = np.bincount(fates[objects & (fates >= 0)], minlength=len(FATES)), detections & (kinds >= 0)
+    for name, subset in subsets.items():
+        counts = np.bincount(fates[subset.objects & (fates >= 0)], minlength=len(FATES))
+        counted = subset.detections & (kinds >= 0)
         if counts.any():
-            parts[name] = Part(counts, kinds[counted], strong[counted] >= 0, weak[counted] >= 0)
+            parts[name] = Breakdown(counts, kinds[counted], strong[counted] >= 0, weak[counted] >= 0)
     return parts
 
 
-Diagnosis = dict[str, dict[str, Part]]  # by run, then by group
-
-
-def diagnose(
-    runs: Sequence[RunFolder], *, groups: Mapping[str, Sequence[str]] | None = None, score_thr: float = 0.3
-) -> Diagnosis:
+def diagnose(runs: Sequence[RunFolder], *, groups: Groups | None = None, score_thr: float = 0.3) -> Diagnosis:
     """Runs each two-stage detector over its validation images, for the proposals."""
-    if (labels := shared_truth(runs)) is None:
-        raise InputError("error diagnosis needs runs that DetectionMetric scored, which keep their detections")
-    if not Truth.of(labels).ignore.size or Truth.of(labels).ignore.all():
+    labels = required_truth(runs, "error diagnosis")
+    if Truth.of(labels).ignore.all():
         raise InputError(f"{labels.source}: has no objects")
-    parts_of(
-        labels, read_results(runs[0].results, labels)[np.zeros(0, int)], None, groups or {}, 1
-    )  # checks the groups
-    from .proposals import proposals_of
+    _check_groups(groups or {}, list(labels.classes))
 
-    return {
-        name: parts_of(labels, read_results(run.results, labels), proposals_of(run, labels), groups or {}, score_thr)
-        for name, run in names_of(runs).items()
-    }
+    from .proposals import proposals_of  # which loads torch
+
+    diagnosis = {}
+    for name, run in names_of(runs).items():
+        found = read_results(run.results, labels)
+        diagnosis[name] = parts_of(labels, found, proposals_of(run, labels), groups or {}, score_thr)
+    return diagnosis
 
 
-def _rows(diagnosis: Diagnosis, headings: Sequence[str], attribute: str) -> list[list[str]]:
-    return [["Objects", "Run", "Count", *headings]] + [
-        [group, run, str(parts[group].objects), *map(str, getattr(parts[group], attribute))]
-        for group in next(iter(diagnosis.values()))
-        for run, parts in diagnosis.items()
-    ]
+def _groups_of(diagnosis: Diagnosis) -> list[str]:
+    """They depend on the labels alone, so every run has the same."""
+    return list(next(iter(diagnosis.values())))
+
+
+def _rows(diagnosis: Diagnosis, headings: Sequence[str], counts: Callable[[Breakdown], np.ndarray]) -> list[list[str]]:
+    rows = [["Objects", "Run", "Count", *headings]]
+    for group in _groups_of(diagnosis):
+        for run, parts in diagnosis.items():
+            rows.append([group, run, str(parts[group].objects), *map(str, counts(parts[group]))])
+    return rows
 
 
 def miss_rows(diagnosis: Diagnosis) -> list[list[str]]:
-    return _rows(diagnosis, [fate.capitalize() for fate in FATES], "fates")
+    return _rows(diagnosis, [fate.capitalize() for fate in FATES], lambda part: part.fates)
 
 
 def kind_rows(diagnosis: Diagnosis) -> list[list[str]]:
-    return _rows(diagnosis, KINDS, "top_kinds")
+    return _rows(diagnosis, KINDS, lambda part: part.top_kinds)
 
 
 @plain_text
 def miss_figure(diagnosis: Diagnosis) -> Figure:
-    rows = miss_rows(diagnosis)[1:]
-    counts = np.array([row[3:] for row in rows], float)
-    shares = 100 * counts / counts.sum(1, keepdims=True)
-    places = np.arange(len(rows)) + np.arange(len(rows)) // len(diagnosis) * 0.5
-    figure = new_figure(8, 1.2 + 0.28 * places[-1] + 0.3)
+    """A bar for each group and run, divided by what became of the objects."""
+    groups = _groups_of(diagnosis)
+    shown = legible([*groups, *diagnosis])
+    bars = [(group, run, parts[group]) for group in groups for run, parts in diagnosis.items()]
+    shares = np.array([100 * part.fates / part.objects for _, _, part in bars])
+    starts = shares.cumsum(1) - shares
+    numbers = np.arange(len(bars))
+    places = numbers + 0.5 * (numbers // len(diagnosis))  # with a gap between groups
+
+    figure = new_figure(8, 1.5 + 0.28 * places[-1])
     axes = figure.subplots()
-    for fate, share, left, colour in zip(FATES, shares.T, (shares.cumsum(1) - shares).T, _FATE_COLOURS, strict=True):
-        axes.barh(places, share, left=left, color=colour, label=fate)
-    axes.set_yticks(places, [f"{run}: {group} ({count})" for group, run, count, *_ in rows], size=9)
+    for fate, share, start, colour in zip(FATES, shares.T, starts.T, _FATE_COLOURS, strict=True):
+        axes.barh(places, share, left=start, color=colour, label=fate)
+    axes.set_yticks(places, [f"{shown[run]}: {shown[group]} ({part.objects})" for group, run, part in bars], size=9)
     axes.set(xlim=(0, 100), xlabel="Share of objects (%)", ylim=(places[-1] + 0.7, -0.7))
     figure.legend(loc="outside upper center", ncols=len(FATES), frameon=False, fontsize=9)
     return figure
 
 
+def _draw_make_up(axes: Axes, part: Breakdown, first_kind: int, per_object: int) -> None:
+    """The share of each kind from `first_kind` on, among the best detections of those kinds."""
+    kinds = part.kinds[part.kinds >= first_kind][: per_object * part.objects]
+    count = np.arange(1, len(kinds) + 1)
+    shares = [100 * (kinds == kind).cumsum() / count for kind in range(first_kind, len(KINDS))]
+    axes.stackplot(count / part.objects, shares, colors=_KIND_COLOURS[first_kind:], labels=KINDS[first_kind:])
+    axes.set(xlim=(0, per_object), ylim=(0, 100))
+
+
+def _draw_detections(axes: Axes, part: Breakdown) -> None:
+    _draw_make_up(axes, part, first_kind=0, per_object=2)
+    for hits, style, iou in [(part.strong, "-", STRONG), (part.weak, "--", WEAK)]:
+        recall = 100 * hits[: 2 * part.objects].cumsum() / part.objects
+        per_object = np.arange(1, len(recall) + 1) / part.objects
+        axes.plot(per_object, recall, style, color="red", label=f"recall at IoU {iou}")
+
+
+def _draw_false_positives(axes: Axes, part: Breakdown) -> None:
+    _draw_make_up(axes, part, first_kind=1, per_object=1)
+
+
 @plain_text
-def trend_figure(diagnosis: Diagnosis, *, errors_only: bool) -> Figure:
-    """Figure S1, the make-up of the best detections with their recall; or S2, that of the best false positives."""
-    groups, first = list(next(iter(diagnosis.values()))), int(errors_only)
+def _panels(diagnosis: Diagnosis, draw: Callable[[Axes, Breakdown], None], x_label: str) -> Figure:
+    """A row of panels for each run, and a column for each group."""
+    groups = _groups_of(diagnosis)
+    shown = legible([*groups, *diagnosis])
     figure = new_figure(max(2.6 * len(groups), 7) + 0.3, 2.2 * len(diagnosis) + 0.7)
     grid = figure.subplots(len(diagnosis), len(groups), squeeze=False, sharey=True)
     for panels, (run, parts) in zip(grid, diagnosis.items(), strict=True):
-        panels[0].set_ylabel(f"{run} (%)")
+        panels[0].set_ylabel(f"{shown[run]} (%)")
         for axes, (group, part) in zip(panels, parts.items(), strict=True):
-            kinds = part.kinds[part.kinds >= first][: 4 * part.objects]
-            count = np.arange(1, len(kinds) + 1)
-            shares = [100 * (kinds == kind).cumsum() / count for kind in range(first, len(KINDS))]
-            axes.stackplot(count / part.objects, shares, colors=_KIND_COLOURS[first:], labels=KINDS[first:])
-            for hits, style, least in () if errors_only else [(part.strong, "-", STRONG), (part.weak, "--", WEAK)]:
-                recall = 100 * hits[: len(kinds)].cumsum() / part.objects
-                axes.plot(count / part.objects, recall, style, color="red", label=f"recall at IoU {least}")
-            axes.set(xlim=(0, 1 if errors_only else 2), ylim=(0, 100), title=f"{group} ({part.objects})")
-    figure.supxlabel(f"Best {'false positives' if errors_only else 'detections'}, per object", size=10)
-    figure.legend(
-        *grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=7, frameon=False, fontsize=9
-    )
+            draw(axes, part)
+            axes.set_title(f"{shown[group]} ({part.objects})")
+    figure.supxlabel(x_label, size=10)
+    handles, names = grid[0, 0].get_legend_handles_labels()
+    figure.legend(handles, names, loc="outside upper center", ncols=len(names), frameon=False, fontsize=9)
     return figure
+
+
+def detections_figure(diagnosis: Diagnosis) -> Figure:
+    """Figure S1: the make-up of the best detections, with their recall."""
+    return _panels(diagnosis, _draw_detections, "Best detections, per object")
+
+
+def false_positives_figure(diagnosis: Diagnosis) -> Figure:
+    """Figure S2: the make-up of the best false positives."""
+    return _panels(diagnosis, _draw_false_positives, "Best false positives, per object")

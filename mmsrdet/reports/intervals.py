@@ -1,53 +1,50 @@
-"""Paired bootstrap intervals, over validation images, for the change from one arm to another."""
+"""Paired bootstrap intervals, over validation images, for the change from one row of a table to another."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..datasets.records import Labels
 from ..evaluation.bootstrap import draw_weights, resampled_ap, resampled_scores
+from ..evaluation.boxes import Detections
 from ..evaluation.coco import SIZE_BINS
 from ..evaluation.protocols import PROTOCOLS
-from ..evaluation.results import read_results
-from ..progress import progress
-from ..runs.config_files import of_type
-from ..runs.folder import RunFolder
+from .layouts import protocol_of
+from .run_sets import digest
 
-_NOT_OPTIONS = ("type", "protocol", "truth", "out_dir")
-
-
-def _resampled(run: RunFolder, truth: Labels, weights: np.ndarray, keys: Sequence[str]) -> np.ndarray:
-    """(keys, draws) figures. The keys are all of one protocol."""
-    protocol = keys[0].partition("/")[0]
-    metrics = of_type(run.config().get("val_evaluator"), "DetectionMetric")
-    own = next((metric for metric in metrics if metric.get("protocol", "coco") == protocol), {})
-    found = read_results(run.results, truth)
-    if protocol != "coco":
-        options = {key: value for key, value in own.items() if key not in _NOT_OPTIONS}
-        return resampled_scores(truth, found, weights, lambda *data: PROTOCOLS[protocol](*data, **options), keys)
-    aps = resampled_ap(truth, found, weights, own.get("bins", SIZE_BINS), own.get("max_detections"))
-    return np.array([aps.get(key.removeprefix("coco/bbox_mAP"), np.full(len(weights), np.nan)) for key in keys])
+_COCO_DRAWS = 500
+_OTHER_DRAWS = 200  # the other protocols match afresh for each draw
+DRAW_DECIMALS = 2
 
 
-def change_cells(
-    arms: dict[str, list[RunFolder]], baseline: str, truth: Labels, keys: Sequence[str]
-) -> dict[str, list[str]]:
-    """For each arm and key: the change in percent and its 95% interval. An arm's figure is its mean over seeds."""
-    draws = 500 if keys[0].startswith("coco/") else 200  # the other protocols match afresh for each draw
-    # The first row draws each image once, which gives the change itself.
-    weights = np.vstack([np.ones(len(truth.records), int), draw_weights(len(truth.records), draws)])
-    figures = {
-        name: np.mean([_resampled(run, truth, weights, keys) for run in runs], axis=0)
-        for name, runs in progress(arms.items(), "Resampling")
-    }
+class Draws(NamedTuple):
+    """One detector's figures on resampled validation images."""
 
-    def cell(change: np.ndarray) -> str:
-        if np.isnan(change[0]):
-            return "n/a"
-        low, high = np.nanpercentile(change[1:], [2.5, 97.5])
-        return f"{change[0]:+.1f} ({low:+.1f}, {high:+.1f})"
+    resamples: str  # names the images that were drawn: only draws of the same ones can be paired
+    figures: dict[str, np.ndarray]  # by key, (draws,) in percent
 
-    return {
-        name: ["" if name == baseline else cell(change) for change in 100 * (own - figures[baseline])]
-        for name, own in figures.items()
-    }
+
+def resample(truth: Labels, found: Detections, keys: Sequence[str], options: Mapping[str, Any]) -> Draws:
+    """The draws of these figures, which are all of one protocol. `options` are that protocol's."""
+    protocol = protocol_of(keys[0])
+    weights = draw_weights(len(truth.records), _COCO_DRAWS if protocol == "coco" else _OTHER_DRAWS)
+    if protocol == "coco":
+        by_size = resampled_ap(truth, found, weights, options.get("bins", SIZE_BINS), options.get("max_detections"))
+        empty = np.full(len(weights), np.nan)
+        values = np.array([by_size.get(key.removeprefix("coco/bbox_mAP"), empty) for key in keys])
+    else:
+        values = resampled_scores(truth, found, weights, lambda *data: PROTOCOLS[protocol](*data, **options), keys)
+    # Rounded as a results file keeps them, so that it gives the same table as the run folders did.
+    percent = (100 * values).round(DRAW_DECIMALS)
+    return Draws(digest(weights.astype("<i8").tobytes()), dict(zip(keys, percent, strict=True)))
+
+
+def change_cell(change: float, own: Sequence[Draws], baseline: Sequence[Draws], key: str) -> str:
+    """The change with its 95% interval. Each side is its mean over seeds."""
+    if np.isnan(change):
+        return "n/a"
+    own_mean = np.mean([seed.figures[key] for seed in own], axis=0)
+    baseline_mean = np.mean([seed.figures[key] for seed in baseline], axis=0)
+    low, high = np.nanpercentile(own_mean - baseline_mean, [2.5, 97.5])
+    return f"{change:+.1f} ({low:+.1f}, {high:+.1f})"

@@ -2,25 +2,35 @@
 
 import base64
 import io
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from html import escape
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from ..benchmarks.speed import measure_runs
 from ..errors import InputError
 from ..files import PathLike, write_text
+from ..outputs import check_output
 from ..progress import progress
 from ..runs.folder import RunFolder
-from .comparison import arms_of, benchmark_rows, heading_of, main_figures, names_of, shared_truth
-from .errors_report import diagnose, kind_rows, miss_figure, miss_rows, trend_figure
+from .comparison import benchmark_rows
+from .costs import Cost, with_costs
+from .errors_report import detections_figure, diagnose, false_positives_figure, kind_rows, miss_figure, miss_rows
 from .feature_pictures import feature_figure, mask_figure
 from .figures import encode
-from .receptive_field import field_figure, field_rows, fields_of
-from .side_by_side import side_by_side_figures
-from .tables import html_table
+from .layouts import heading_of
+from .receptive_field import Field, field_figure, field_rows
+from .results import by_row, results_of
+from .run_sets import first_seeds, shared_truth
+from .side_by_side import SideBySide
+from .tables import html_table, rows_of_cells
+from .trace_fields import fields_of
 from .trade_off import trade_off_figure
+
+Runs = Sequence[RunFolder]
+Section = Callable[[Runs], Iterator[str]]  # gives HTML
+Timer = Callable[[Runs], Mapping[str, Cost]]  # gives each row's cost, by its name
 
 _HEAD = """<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8"><title>mmsrdet report</title>
@@ -42,101 +52,114 @@ def _text(text: str) -> str:
     return f"<p>{escape(text)}</p>"
 
 
-def _picture(figure: Figure, description: str, kind: str = "png") -> str:
-    encode(figure, file := io.BytesIO(), kind)
-    return (
-        f'<img alt="{escape(description)}" src="data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}">'
-    )
+def _picture(figure: Figure, description: str, format: str = "png") -> str:
+    file = io.BytesIO()
+    encode(figure, file, format, "report")
+    content = base64.b64encode(file.getvalue()).decode()
+    return f'<img alt="{escape(description)}" src="data:image/{format};base64,{content}">'
 
 
-def _accuracy(runs: Sequence[RunFolder]) -> Iterator[str]:
-    baseline = runs[0] if len(arms_of(runs)) > 1 and runs[0].truth.is_file() else None
-    changes = " Changes are from the first run, with 95% paired bootstrap intervals over validation images."
-    yield _text("In percent, at the last epoch." + changes * bool(baseline))
-    yield html_table(benchmark_rows(runs, baseline=baseline))
-    for figure in map(heading_of, main_figures(runs[0])):
-        if len((rows := benchmark_rows(runs, columns=[figure], per_class=figure))[0]) > 3:
-            yield html_table([list(column) for column in zip(*rows, strict=True)])
+def _accuracy(runs: Runs) -> Iterator[str]:
+    results = results_of(runs)
+    yield _text("Figures are in percent, at the last epoch.")
+    baseline = None
+    if len(by_row(results)) > 1 and all(result.draws for result in results):
+        baseline = results[0].name
+        yield _text("Changes are from the first run, with 95% paired bootstrap intervals over validation images.")
+    yield html_table(benchmark_rows(results, baseline=baseline))
+    for heading in map(heading_of, results[0].main_figures):
+        rows = benchmark_rows(results, columns=[heading], per_class=heading)
+        _, _, *classes = rows[0]
+        if len(classes) > 1:
+            yield html_table(list(zip(*rows, strict=True)))
 
 
-def _speed(runs: Sequence[RunFolder]) -> Iterator[str]:
-    arms = arms_of(runs)
-    costs = measure_runs(arms, count=6, rounds=3)
-    yield _text("Through mmsrdet's PyTorch predictor, from decoded image to boxes, timed in turn.")
-    yield html_table(
-        [["Run", *next(iter(costs.values())).cells()], *([n, *c.cells().values()] for n, c in costs.items())]
-    )
-    if len(arms) > 1:
-        yield _picture(trade_off_figure(arms, costs), "Accuracy against latency")
+def _speed(timer: Timer, runs: Runs) -> Iterator[str]:
+    costs = timer(runs)
+    yield _text("The runs were timed in turn in mmsrdet's PyTorch predictor, from decoded image to boxes.")
+    yield html_table(rows_of_cells([{"Run": name, **cost.cells()} for name, cost in costs.items()]))
+    if len(costs) > 1:
+        yield _picture(trade_off_figure(with_costs(results_of(runs), costs)), "Accuracy against latency")
 
 
-def _one_seed(runs: Sequence[RunFolder]) -> list[RunFolder]:
-    return [own[0] for own in arms_of(runs).values()]
-
-
-def _errors(runs: Sequence[RunFolder]) -> Iterator[str]:
-    diagnosis = diagnose(_one_seed(runs), score_thr=SCORE_THR)
+def _errors(runs: Runs) -> Iterator[str]:
+    diagnosis = diagnose(list(first_seeds(runs).values()), score_thr=SCORE_THR)
     yield _text(f"What became of each object, at a score of {SCORE_THR} and an IoU of 0.5.")
-    yield _picture(miss_figure(diagnosis), "What became of the objects") + html_table(miss_rows(diagnosis))
+    yield _picture(miss_figure(diagnosis), "What became of the objects")
+    yield html_table(miss_rows(diagnosis))
     yield _text(
         "What the best detections are: correct (Cor), badly placed or repeated (Loc), on an object of a similar class "
         "(Sim) or of another (Oth), or on the background (BG). The table counts as many as there are objects."
     )
-    yield _picture(trend_figure(diagnosis, errors_only=False), "The make-up of the best detections")
-    yield _picture(trend_figure(diagnosis, errors_only=True), "The make-up of the best false positives")
+    yield _picture(detections_figure(diagnosis), "The make-up of the best detections")
+    yield _picture(false_positives_figure(diagnosis), "The make-up of the best false positives")
     yield html_table(kind_rows(diagnosis))
 
 
-def _detections(runs: Sequence[RunFolder]) -> Iterator[str]:
+def _detections(runs: Runs) -> Iterator[str]:
     yield _text(f"The first validation images with objects, at a score of {SCORE_THR}. The crops are of the smallest.")
-    for name, figure in side_by_side_figures(_one_seed(runs), count=4, score_thr=SCORE_THR):
+    pictures = SideBySide(list(first_seeds(runs).values()), count=4, score_thr=SCORE_THR)
+    for name, figure in zip(pictures.names, pictures.figures(), strict=True):
         yield _picture(figure, f"Detections in {name}", "jpeg")
 
 
-def _fields(runs: Sequence[RunFolder]) -> Iterator[str]:
-    each = [item for name, run in names_of(_one_seed(runs)).items() for item in fields_of(name, run.config()).items()]
-    fields = {name: field for field, name in {field: name for name, field in reversed(each)}.items()}
+def _fields(runs: Runs) -> Iterator[str]:
+    first_names: dict[Field, str] = {}
+    for run_name, run in first_seeds(runs).items():
+        for name, field in fields_of(run_name, run.config()).items():
+            first_names.setdefault(field, name)
+    fields = {first_names[field]: field for field in sorted(first_names)}
     yield _text(
         "DRRF is the share of the image that a half-size RoI's feature sees, over the share that its target sees. "
         "At 1 they match. Maps that are alike are listed once."
     )
-    fields = dict(sorted(fields.items(), key=lambda item: item[1]))
-    yield html_table(field_rows(fields)) + _picture(field_figure(fields), "DRRF against RoI width")
+    yield html_table(field_rows(fields))
+    yield _picture(field_figure(fields), "DRRF against RoI width")
 
 
-def _features(runs: Sequence[RunFolder]) -> Iterator[str]:
+def _features(runs: Runs) -> Iterator[str]:
     yield _text("RoI features on their three principal axes, with their distance from the matched target.")
-    heads = {name: (run, run.config().model.get("roi_head")) for name, run in names_of(_one_seed(runs)).items()}
-    two_stage = [name for name, (_, head) in heads.items() if head]
-    for name in [name for name in two_stage if heads[name][1].get("generator")] or two_stage[:1]:
-        yield f"<h3>{escape(name)}</h3>" + _picture(feature_figure(heads[name][0], 3), f"RoI features of {name}")
+    named = first_seeds(runs)
+    heads = {name: head for name, run in named.items() if (head := run.config().model.get("roi_head"))}
+    with_generator = [name for name, head in heads.items() if head.get("generator")]
+    for name in with_generator or list(heads)[:1]:
+        yield f"<h3>{escape(name)}</h3>"
+        yield _picture(feature_figure(named[name], 3), f"RoI features of {name}")
     yield _text(f"The cells that {runs[-1].path.name} would imitate under the fine-grained mask, for several ψ.")
     yield _picture(mask_figure(runs[-1]), "The imitation mask", "jpeg")
 
 
-def _section(
-    title: str, make: Callable[[Sequence[RunFolder]], Iterator[str]], runs: Sequence[RunFolder]
-) -> tuple[str, str | None]:
-    parts, problem = [f'<h2 id="{title.split()[0].lower()}">{title}</h2>'], None
-    try:
-        parts.extend(make(runs))
-    except InputError as error:
-        problem = f"{title}: left out. {error}"
-        parts.append(_text(problem))
-    return "\n".join(parts), problem
+def _is_report(path: Path) -> bool:
+    with path.open(encoding="utf-8", errors="replace") as file:
+        return file.read(len(_HEAD)) == _HEAD
 
 
-def write_report(runs: Sequence[RunFolder], out: PathLike, *, timed: bool = True) -> list[str]:
-    """Write the page. A section that cannot be made, as when the images are gone, says why; so does the result."""
-    out = Path(out).expanduser()
-    if out.exists() and not out.read_bytes().startswith(_HEAD.encode()):
-        raise InputError(f"{out}: exists and is not a report; choose another --out")
+def check_report(out: PathLike) -> Path:
+    """Raise if `out` holds anything but an earlier report."""
+    return check_output(out, replaces=_is_report)
+
+
+def write_report(runs: Runs, out: PathLike, *, timer: Timer | None = None) -> list[str]:
+    """Write the page, which has a section on speed if there is a `timer`.
+
+    A section that cannot be made, as when the images are gone, says why. Those reasons are returned.
+    """
+    out = check_report(out)
     shared_truth(runs)
-    sections = {"Accuracy": _accuracy, "Speed": _speed, "Errors": _errors, "Detections": _detections}
-    sections |= {"Receptive fields": _fields, "Features": _features}
-    if not timed:
-        del sections["Speed"]
-    made = [_section(title, make, runs) for title, make in progress(sections.items(), "Sections")]
-    links = "".join(f'<a href="#{title.split()[0].lower()}">{title}</a> ' for title in sections)
-    write_text(out, "\n".join([_HEAD + _STYLE, f"<nav>{links}</nav>", *(html for html, _ in made), "</body></html>\n"]))
-    return [problem for _, problem in made if problem]
+    sections: dict[str, Section] = {"Accuracy": _accuracy}
+    if timer:
+        sections["Speed"] = partial(_speed, timer)
+    sections |= {"Errors": _errors, "Detections": _detections, "Receptive fields": _fields, "Features": _features}
+
+    links, body, problems = [], [], []
+    for title, section in progress(sections.items(), "Sections"):
+        anchor = title.split()[0].lower()
+        links.append(f'<a href="#{anchor}">{title}</a> ')
+        body.append(f'<h2 id="{anchor}">{title}</h2>')
+        try:
+            body.extend(section(runs))
+        except InputError as error:
+            problems.append(f"{title}: left out. {error}")
+            body.append(_text(problems[-1]))
+    write_text(out, "\n".join([_HEAD + _STYLE, f"<nav>{''.join(links)}</nav>", *body, "</body></html>\n"]))
+    return problems

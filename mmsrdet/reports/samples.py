@@ -1,9 +1,9 @@
 """A run's images as its network sees them in validation, but with their boxes."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from mmdet.datasets.transforms import LoadAnnotations
+from mmdet.models import BaseDetector
 from mmdet.registry import DATASETS
 from mmdet.structures import DetDataSample
 from torch import Tensor
@@ -12,7 +12,9 @@ from ..progress import progress
 from ..runs.folder import RunFolder
 
 
-def network_inputs(model: Any, run: RunFolder, split: str, count: int | None) -> Iterator[tuple[Tensor, DetDataSample]]:
+def network_inputs(
+    model: BaseDetector, run: RunFolder, split: str, count: int | None
+) -> Iterator[tuple[Tensor, DetDataSample]]:
     """The first `count` images of the split, each as a batch of one."""
     run.labels(split)  # for its errors
     *steps, pack = run.test_pipeline()

@@ -1,27 +1,45 @@
-"""Runs' detections beside the truth: hits green, false alarms red, misses blue."""
+"""Runs' detections beside the truth: hits green, false alarms red, misses blue. Boxes are (x1, y1, x2, y2)."""
 
-from collections.abc import Iterator, Sequence
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch, Rectangle
+from matplotlib.patches import Patch
 
-from ..datasets.images import read_image
-from ..errors import InputError
-from ..evaluation.boxes import Detections, Truth
-from ..evaluation.diagnosis import NEUTRAL, STRONG, kinds_of, match_by_score
+from ..datasets.images import open_record
+from ..datasets.windows import Windowed, thumbnail
+from ..evaluation.boxes import Detections, Truth, overlaps
+from ..evaluation.diagnosis import NEUTRAL, STRONG, WEAK, kinds_of, match_by_score
 from ..evaluation.results import read_results
 from ..files import PathLike
+from ..inference.lettering import legible_names
 from ..runs.folder import RunFolder
-from .comparison import names_of, shared_truth
-from .figures import new_figure, plain_text, save
+from .figures import check_figure, legible, new_figure, outline, plain_text, save
+from .run_sets import names_of, required_truth
 
+_KIND = "side by side"
 _COLOURS = {"hit": "#00e040", "false alarm": "#ff2020", "miss": "#2080ff", "truth": "#ffe000"}
 _CROPS = 3
+_PANEL_INCHES = 4.8
+_PANEL_PIXELS = 1500  # at most, along a side
+_CAPTION_COLUMNS = 26
+_CAPTION_LINES = 3
 
-Marks = dict[str, Truth | Detections]
+Marks = dict[str, Truth | Detections]  # by their key in `_COLOURS`, in the order in which they are drawn
+
+
+class Zoom(NamedTuple):
+    """A square window, and the object that it is about."""
+
+    window: np.ndarray
+    box: np.ndarray
+
+    def holds(self, box: np.ndarray) -> bool:
+        return bool((box[:2] >= self.window[:2]).all() and (box[2:] <= self.window[2:]).all())
 
 
 def marks_of(truth: Truth, found: Detections, classes: int) -> Marks:
@@ -30,90 +48,125 @@ def marks_of(truth: Truth, found: Detections, classes: int) -> Marks:
     matches = match_by_score(truth, found, images, STRONG)
     counted = kinds_of(truth, found, images, np.zeros((classes, classes), bool)) != NEUTRAL
     missed = ~truth.ignore & ~np.isin(np.arange(len(truth)), matches)
-    return {"miss": truth[missed], "false alarm": found[counted & (matches < 0)], "hit": found[matches >= 0]}
+    return {"miss": truth[missed], "hit": found[matches >= 0], "false alarm": found[counted & (matches < 0)]}
 
 
-def zoom_windows(boxes: np.ndarray, width: int, height: int) -> list[np.ndarray]:
-    """Squares around the smallest objects, each about one that no earlier square holds."""
-    windows: list[np.ndarray] = []
-    for box in boxes[(boxes[:, 2:] - boxes[:, :2]).prod(1).argsort(stable=True)]:
-        if len(windows) < _CROPS and not any((box[:2] >= w[:2]).all() and (box[2:] <= w[2:]).all() for w in windows):
-            side = min(max(3 * (box[2:] - box[:2]).max(), 32), width, height)
-            if windows and side > min(width, height) / 2:  # it can be seen as it is
-                break
-            corner = ((box[:2] + box[2:] - side) / 2).clip(0, [width - side, height - side])
-            windows.append(np.array([*corner, *(corner + side)]))
-    return windows
+def zooms_on(boxes: np.ndarray, width: int, height: int) -> list[Zoom]:
+    """On the smallest objects, each of which no earlier window holds."""
+    zooms: list[Zoom] = []
+    areas = (boxes[:, 2:] - boxes[:, :2]).prod(1)
+    for box in boxes[areas.argsort(kind="stable")]:
+        if any(zoom.holds(box) for zoom in zooms):
+            continue
+        side = min(max(3 * (box[2:] - box[:2]).max(), 32), width, height)
+        plain_to_see = side > min(width, height) / 2
+        if len(zooms) == _CROPS or (zooms and plain_to_see):
+            break
+        corner = ((box[:2] + box[2:] - side) / 2).clip(0, [width - side, height - side])
+        zooms.append(Zoom(np.concatenate([corner, corner + side]), box))
+    return zooms
 
 
-def _panel(axes: Axes, pixels: np.ndarray, view: np.ndarray, marks: Marks, names: Sequence[str] | None) -> None:
-    left, top, right, bottom = np.concatenate([np.floor(view[:2]), np.ceil(view[2:])]).astype(int).tolist()
-    step = max((right - left) // 1500, 1)
-    axes.imshow(pixels[top:bottom:step, left:right:step], extent=(left, right, bottom, top))
+def caption(box: np.ndarray, marks: Marks, names: Sequence[str]) -> list[str]:
+    """What became of the object at `box`, by class. Names go under a crop, as in a crowd they would hide it."""
+    entries = []
     for kind, part in marks.items():
-        seen = (part.boxes[:, :2] < view[2:]).all(1) & (part.boxes[:, 2:] > view[:2]).all(1)
-        for (x1, y1, x2, y2), label in zip(part.boxes[seen], part.label[seen], strict=True):
-            # A wrong class is a false alarm on top of a hit or a miss, and neither may hide the other.
-            alarm = kind == "false alarm"
-            line: dict = dict(ec=_COLOURS[kind], lw=1.5, ls="--" if alarm else "-", zorder=2 + alarm)
-            axes.add_patch(Rectangle((x1, y1), x2 - x1, y2 - y1, fill=False, **line))
-            if names:
-                y, side = (y1 - 1, "bottom") if alarm else (y2 + 1, "top")
-                plate = dict(facecolor=_COLOURS[kind], pad=0.8, linewidth=0)
-                axes.text(
-                    x1,
-                    y,
-                    names[label],
-                    va=side,
-                    color="white" if kind in ("miss", "false alarm") else "black",
-                    size=7,
-                    bbox=plate,
-                    clip_on=True,
-                )
-    axes.set(xlim=(left, right), ylim=(bottom, top))
+        # A neighbour's hit or miss is not this object's.
+        least = dict(hit=STRONG, miss=0.999, truth=0.999).get(kind, WEAK)
+        labels = part.label[overlaps(box[None], part.boxes)[0] >= least]
+        prefix = "" if kind == "truth" else f"{kind}: "
+        entries += [prefix + names[label] for label in dict.fromkeys(labels.tolist())]
+    lines = [line for entry in entries for line in textwrap.wrap(entry, _CAPTION_COLUMNS)]
+    if len(lines) > _CAPTION_LINES:
+        lines[_CAPTION_LINES - 1 :] = [lines[_CAPTION_LINES - 1] + " …"]
+    return lines
+
+
+class _View(NamedTuple):
+    """A part of an image, ready to show."""
+
+    rgb: np.ndarray
+    extent: tuple[int, int, int, int]  # left, right, bottom and top, as matplotlib has them
+
+    @classmethod
+    def whole(cls, image: Windowed) -> "_View":
+        return cls(thumbnail(image, _PANEL_PIXELS)[..., ::-1], (0, image.shape[1], image.shape[0], 0))
+
+    @classmethod
+    def of_window(cls, image: Windowed, window: np.ndarray) -> "_View":
+        left, top = np.floor(window[:2]).astype(int).tolist()
+        right, bottom = np.ceil(window[2:]).astype(int).tolist()
+        return cls(thumbnail(image[top:bottom, left:right], _PANEL_PIXELS)[..., ::-1], (left, right, bottom, top))
+
+    def draw(self, axes: Axes, marks: Marks, linewidth: float) -> None:
+        axes.imshow(self.rgb, extent=self.extent)
+        for kind, part in marks.items():
+            # A wrong class is a false alarm on top of a hit or a miss, and the dashes let both be seen.
+            outline(axes, part.boxes, _COLOURS[kind], linewidth=linewidth, dashed=kind == "false alarm")
+        axes.set(xlim=self.extent[:2], ylim=self.extent[2:], xticks=[], yticks=[])
 
 
 @plain_text
-def _figure(pixels: np.ndarray, panels: list[tuple[str, Marks]], truth: Truth, names: Sequence[str]) -> Figure:
-    height, width = pixels.shape[:2]
-    windows, tall = zoom_windows(truth.boxes, width, height), 4.8 * min(height / width, 1.5)
-    figure = new_figure(4.8 * len(panels), tall + 2.4)
-    grid = figure.add_gridspec(2, _CROPS * len(panels), height_ratios=[tall, 1.6])
+def _figure(image: Windowed, panels: Sequence[tuple[str, Marks]], objects: Truth, names: Sequence[str]) -> Figure:
+    height, width = image.shape[:2]
+    zooms = zooms_on(objects.boxes, width, height)
+    whole, crops = _View.whole(image), [_View.of_window(image, zoom.window) for zoom in zooms]
+    panel_height = _PANEL_INCHES * min(height / width, 1.5)
+    figure = new_figure(_PANEL_INCHES * len(panels), panel_height + 2.8)
+    grid = figure.add_gridspec(2, _CROPS * len(panels), height_ratios=[panel_height, 1.6])
     for column, (title, marks) in enumerate(panels):
-        whole = figure.add_subplot(grid[0, _CROPS * column : _CROPS * (column + 1)], title=title, xticks=[], yticks=[])
-        _panel(whole, pixels, np.array([0, 0, width, height]), marks, None)
-        for number, window in enumerate(windows):
-            whole.add_patch(Rectangle(tuple(window[:2]), *(window[2:] - window[:2]), fill=False, ec="white", lw=0.7))
-            whole.text(window[0], window[1], str(number + 1), color="white", size=8, va="top")
-            crop = figure.add_subplot(grid[1, _CROPS * column + number], xlabel=str(number + 1), xticks=[], yticks=[])
-            _panel(crop, pixels, window, marks, names)
+        first = _CROPS * column
+        above = figure.add_subplot(grid[0, first : first + _CROPS], title=title)
+        whole.draw(above, marks, linewidth=1.5 if len(objects) < 50 else 0.8)
+        for place, (zoom, crop) in enumerate(zip(zooms, crops, strict=True)):
+            number = str(place + 1)
+            outline(above, zoom.window[None], "white", linewidth=0.7)
+            above.text(*zoom.window[:2], number, color="white", size=8, va="top")
+            below = figure.add_subplot(grid[1, first + place])
+            crop.draw(below, marks, linewidth=1.5)
+            below.set_title(number, size=8, pad=2)
+            below.set_xlabel("\n".join(caption(zoom.box, marks, names)), size=7.5)
     legend = [Patch(color=colour, label=kind) for kind, colour in _COLOURS.items()]
-    figure.legend(handles=legend, loc="outside lower center", ncols=4, frameon=False)
+    figure.legend(handles=legend, loc="outside lower center", ncols=len(legend), frameon=False)
     return figure
 
 
-def side_by_side_figures(
-    runs: Sequence[RunFolder], *, count: int = 6, score_thr: float = 0.3
-) -> Iterator[tuple[str, Figure]]:
-    """A named picture for each of the first `count` validation images with objects, whichever run they flatter."""
-    if (saved := shared_truth(runs)) is None:
-        raise InputError("the pictures need runs that DetectionMetric scored, which keep their detections")
-    labels, everything = runs[0].scored_labels(saved), Truth.of(saved)
-    detections = {name: read_results(run.results, saved) for name, run in names_of(runs).items()}
-    names = list(saved.classes)
-    for number in np.unique(everything.image[~everything.ignore])[:count]:
-        record, truth = labels.records[number], everything[everything.image == number]
-        panels = [
-            (name, marks_of(truth, found[(found.image == number) & (found.scores >= score_thr)], len(names)))
-            for name, found in detections.items()
-        ]
-        objects = truth[~truth.ignore]
-        pixels = read_image(record.path, stated=(record.height, record.width))[..., ::-1]
-        yield Path(record.path).stem, _figure(pixels, [*panels, ("truth", {"truth": objects})], objects, names)
+class SideBySide:
+    """Pictures of the first `count` validation images with objects, whichever run they flatter."""
+
+    def __init__(self, runs: Sequence[RunFolder], *, count: int = 6, score_thr: float = 0.3) -> None:
+        saved = required_truth(runs, "drawing its detections")
+        self._records, self._decoding = runs[0].scored_labels(saved).records, runs[0].decoding()
+        self._truth = Truth.of(saved)
+        self._numbers = np.unique(self._truth.image[~self._truth.ignore])[:count].tolist()
+        self._classes = legible_names(list(saved.classes))
+        named = names_of(runs)
+        self._detections: Mapping[str, Detections] = {
+            title: read_results(named[name].results, saved) for name, title in legible(named).items()
+        }
+        self._score_thr = score_thr
+
+    @property
+    def names(self) -> list[str]:
+        """The images' names."""
+        return [Path(self._records[number].path).stem for number in self._numbers]
+
+    def figures(self) -> Iterator[Figure]:
+        for number in self._numbers:
+            truth = self._truth[self._truth.image == number]
+            objects = truth[~truth.ignore]
+            panels = []
+            for title, found in self._detections.items():
+                shown = found[(found.image == number) & (found.scores >= self._score_thr)]
+                panels.append((title, marks_of(truth, shown, len(self._classes))))
+            panels.append(("truth", {"truth": objects}))
+            yield _figure(open_record(self._records[number], self._decoding), panels, objects, self._classes)
 
 
 def draw_side_by_side(
     runs: Sequence[RunFolder], out: PathLike, *, count: int = 6, score_thr: float = 0.3
 ) -> list[Path]:
-    figures = side_by_side_figures(runs, count=count, score_thr=score_thr)
-    return [save(figure, Path(out, f"{number:02}_{name}.png")) for number, (name, figure) in enumerate(figures, 1)]
+    """Writes the pictures into the folder `out`, and returns their paths."""
+    pictures = SideBySide(runs, count=count, score_thr=score_thr)
+    paths = [check_figure(Path(out, f"{place:02}_{name}.png"), _KIND) for place, name in enumerate(pictures.names, 1)]
+    return [save(figure, path, _KIND) for figure, path in zip(pictures.figures(), paths, strict=True)]

@@ -1,31 +1,44 @@
 """Accuracy on small objects against latency."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
+from statistics import mean
 
+import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, ScalarFormatter
 
-from ..benchmarks.speed import Cost
-from ..runs.folder import RunFolder
-from .comparison import heading_of, main_figures, points
-from .figures import new_figure, plain_text
+from ..errors import InputError
+from .comparison import values_of
+from .costs import LATENCY, last_timed, latency_heading
+from .figures import legible, new_figure, plain_text
+from .layouts import heading_of
+from .results import Result, by_row
+
+_MARKERS = "osD^vPX"
 
 
 @plain_text
-def trade_off_figure(arms: Mapping[str, list[RunFolder]], costs: Mapping[str, Cost]) -> Figure:
-    key = main_figures(next(iter(arms.values()))[0])[-1]
-    figure = new_figure(5.2, 3.8)
+def trade_off_figure(results: Sequence[Result]) -> Figure:
+    """A point for each row that was timed, with a bar of one standard deviation over its seeds."""
+    timed = last_timed(results)
+    if not timed:
+        raise InputError("--plot: no row has a latency")
+    key = timed[0].main_figures[-1]
+    rows = by_row(results)
+    figure = new_figure(6.8, 3.8)
     axes = figure.subplots()
-    for name, runs in arms.items():
-        values, milliseconds = points(runs, key), 1000 * costs[name].latency
-        axes.errorbar(milliseconds, values.mean(), values.std(ddof=1) if len(runs) > 1 else None, fmt="o")
-        axes.annotate(
-            name, (milliseconds, values.mean()), xytext=(0, 7), textcoords="offset points", ha="center", size=9
-        )
-    axes.set(xscale="log", xlabel="Latency (ms an image)", ylabel=heading_of(key))
-    axes.xaxis.set(
-        major_locator=LogLocator(subs=(1, 2, 5)), major_formatter=ScalarFormatter(), minor_formatter=NullFormatter()
-    )
+    points = {}
+    for number, (name, timed_seeds) in enumerate(by_row(timed).items()):
+        values = values_of(rows[name], key)
+        latency = mean(float(result.notes[LATENCY]) for result in timed_seeds)
+        spread = float(np.std(values, ddof=1)) if len(values) > 1 else None
+        points[name] = axes.errorbar(latency, mean(values), spread, fmt=_MARKERS[number % len(_MARKERS)])
+    # A legend, as names beside the points would run into each other.
+    figure.legend(points.values(), legible(points).values(), loc="outside right center", frameon=False, fontsize=9)
+    axes.set(xscale="log", xlabel=latency_heading(timed), ylabel=heading_of(key))
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5, 7)))
+    axes.xaxis.set_major_formatter(ScalarFormatter())
+    axes.xaxis.set_minor_formatter(NullFormatter())
     axes.margins(0.15)
     axes.grid(alpha=0.3)
     return figure

@@ -1,14 +1,23 @@
 import csv
 import io
+import sys
+from functools import partial
+from itertools import count
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
+import pytest
 from helpers import CONFIGS, TINY, tool, untrained_run
 
-from mmsrdet.benchmarks.runtimes import Arm, size_of
-from mmsrdet.benchmarks.scaling import Load, scaling_rows
+from mmsrdet.benchmarks import runtimes, turns
+from mmsrdet.benchmarks.data_speed import _write_formats, scoring_rows
+from mmsrdet.benchmarks.runtimes import RunArm, Stopwatch
+from mmsrdet.benchmarks.scaling import Load, scaling_rows, write_load
 from mmsrdet.benchmarks.speed import collage
+from mmsrdet.datasets.splits import source_for
 from mmsrdet.engine.config import load_config
+from mmsrdet.engine.models import load_model
 
 
 def test_a_collage_repeats_images_at_their_own_size(scenes):
@@ -16,29 +25,82 @@ def test_a_collage_repeats_images_at_their_own_size(scenes):
     assert np.array_equal(collage([path], 300, 100), np.tile(cv2.imread(str(path)), (2, 3, 1))[:100, :300])
 
 
-def test_flops_follow_the_area_and_count_tiles(scenes, tmp_path):
+def test_flops_are_those_of_the_convolutions_and_count_tiles(tmp_path):
+    import torch
+
     run = untrained_run(load_config(CONFIGS / "imitation/light.py"), tmp_path)
+    model, multiply_adds = load_model(run), []
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.Conv2d):
+            layer.register_forward_hook(lambda own, _, out: multiply_adds.append(out.numel() * own.weight[0].numel()))
+    model(torch.zeros(1, 3, 64, 64))
     for side in (64, 128):
-        cv2.imwrite(str(tmp_path / f"{side}.png"), np.zeros((side, side, 3), np.uint8))
-    (parameters, small), (_, large), (_, tiled) = (
-        size_of(Arm("", run, "torch", tile), [tmp_path / f"{side}.png"])
-        for side, tile in [(64, None), (128, None), (128, 64)]
-    )
-    assert 0.15e6 < parameters < 0.2e6 and (large, tiled) == (4 * small, (9 + 1) * small)
-    assert small > 2 * 64 * 64 * 27 * 24  # the stem's
+        cv2.imwrite(str(tmp_path / f"{side}.png"), np.indices((side, side)).sum(0).astype(np.uint8))
+    small = RunArm("", run, "torch").size([tmp_path / "64.png"])
+    tiled = RunArm("", run, "torch", tile=64).size([tmp_path / "128.png"])
+    assert small == (sum(weight.numel() for weight in model.parameters()), 2 * sum(multiply_adds))
+    assert tiled.flops == (9 + 1) * small.flops  # nine tiles, and the whole image at half its size
 
 
-def test_the_command_times_each_runtime(base_run):
+def test_subjects_keep_their_own_state_and_the_first_round_is_left_out():
+    with turns.taking_turns([partial(count, 0), partial(count, 10)]) as taken:
+        assert taken.rounds(next, 2) == [[1, 2], [11, 12]]
+    assert turns.median_speed([10, 20, 90], [5, 10, 10]) == 2
+
+
+def test_latency_leaves_out_the_decoding_and_throughput_has_it(scenes, monkeypatch):
+    clock = SimpleNamespace(now=0.0, sleep=lambda seconds: None)
+    clock.perf_counter = lambda: clock.now
+
+    def predictor(images):
+        clock.now += 0.25 if isinstance(images, np.ndarray) else 0.5 * len(images)
+
+    predictor.model = runtimes.Model()
+    monkeypatch.setattr(runtimes, "time", clock)
+    watch = Stopwatch(SimpleNamespace(predictor=lambda: predictor), sorted(scenes.glob("images/val*")))
+    assert (watch.latency(), watch.throughput()) == (0.25, 2.0)
+
+
+def test_peak_memory_on_windows_needs_no_resource_module(monkeypatch):
+    process = SimpleNamespace(memory_info=lambda: SimpleNamespace(peak_wset=123))
+    monkeypatch.setitem(sys.modules, "resource", None)
+    monkeypatch.setattr(turns, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(turns, "psutil", SimpleNamespace(Process=lambda: process))
+    assert turns.peak_bytes() == 123 and "resource" not in vars(turns)
+
+
+def test_the_command_times_and_scores_each_runtime(detecting_run):
     options = "--count", 1, "--rounds", 1, "--format", "csv", "--score", "--command", 2
-    done = tool("speed", base_run.path, "--runtimes", "stock", "onnx", *options)
+    done = tool("speed", detecting_run.path, "--runtimes", "stock", "onnx", *options)
+    assert done.returncode == 0, done.stderr
     stock, onnx = csv.DictReader(io.StringIO(done.stdout))
-    assert (stock["Speed"], onnx["Runtime"], stock["AP"]) == ("1.00×", "onnx", onnx["AP"])
-    assert all(float(row[key]) > 0 for row in (stock, onnx) for key in ("Latency (ms)", "Images/s", "Peak memory (MB)"))
-    assert stock["Its speed"] == "1.00×" and float(onnx["Command (s)"]) > 0
+    assert (stock["Speed"], stock["Its speed"], onnx["Runtime"]) == ("1.00×", "1.00×", "onnx")
+    for row in (stock, onnx):
+        assert float(row["AP"]) == pytest.approx(100 * detecting_run.metrics()["coco/bbox_mAP"], abs=0.2)
+    # ONNX Runtime's process loads no torch.
+    assert float(onnx["Peak memory (MB)"]) < float(stock["Peak memory (MB)"]) / 2
+    assert float(onnx["Command (s)"]) < float(stock["Command (s)"])
+
+
+def test_a_load_has_the_boxes_area_and_images_that_it_states(tmp_path):
+    write_load(tmp_path, Load(boxes=3, area=120 * 90, images=2))
+    for split in ("train", "val"):
+        records = source_for(tmp_path, split).read().records
+        assert [(one.width, one.height, len(one.visible())) for one in records] == [(120, 90, 3)] * 2
 
 
 def test_scaling_measures_a_step_and_a_validation():
     options = TINY | {"model.test_cfg.rpn.max_per_img": 5}
     loads = dict(crowded=Load(boxes=50, area=100 * 100, images=2))
-    _, (name, *figures) = scaling_rows(str(CONFIGS / "baselines/base_r18.py"), options, steps=1, loads=loads)
-    assert name == "crowded" and min(map(float, figures)) > 0 and float(figures[3]) >= float(figures[1]) > 100
+    _, (name, step, peak, validation, last_peak) = scaling_rows(
+        str(CONFIGS / "baselines/base_r18.py"), options, steps=1, loads=loads
+    )
+    assert name == "crowded" and int(step) > 0 and int(validation) > 0 and int(last_peak) >= int(peak) > 100
+
+
+def test_the_data_benchmarks_compare_like_with_like(tmp_path):
+    _, theirs, ours = scoring_rows(5)
+    assert ours[-1] == theirs[-1] != "0.000000"
+    for data in _write_formats(tmp_path, 3).values():
+        labels = source_for(data, "train").read()
+        assert (labels.errors, [len(record.boxes) for record in labels.records]) == ([], [7, 7, 7])

@@ -7,6 +7,7 @@ import pytest
 from helpers import tool, variant
 from made_data import write
 
+from mmsrdet.benchmarks.speed import measure_rows
 from mmsrdet.errors import InputError
 from mmsrdet.reports.report import write_report
 
@@ -20,7 +21,7 @@ PROBE = """<script>onload = () => { document.title = JSON.stringify([
 def page(base_run, sr_run, tmp_path_factory):
     folder = tmp_path_factory.mktemp("report")
     runs = [variant(base_run, folder / "base", {}), variant(sr_run, folder / NAME, {})]
-    assert write_report(runs, folder / "report.html", timed=False) == []
+    assert write_report(runs, folder / "report.html") == []
     return (folder / "report.html").read_text()
 
 
@@ -46,10 +47,10 @@ def test_the_page_is_whole_and_a_browser_shows_every_picture(page, tmp_path):
 
 def test_without_the_images_the_rest_is_kept_and_other_files_are_safe(base_run, tmp_path):
     run = variant(base_run, tmp_path / "run", {"val_dataloader.dataset.data_root": str(tmp_path / "gone")})
-    problems = write_report([run], tmp_path / "report.html")
+    problems = write_report([run], tmp_path / "report.html", timer=measure_rows)
     assert [problem.partition(":")[0] for problem in problems] == ["Speed", "Errors", "Detections", "Features"]
     assert "AP_s" in (tmp_path / "report.html").read_text() and all("gone" in problem for problem in problems)
-    with pytest.raises(InputError, match="is not a report"):
+    with pytest.raises(InputError, match="would be overwritten"):
         write_report([run], write(tmp_path / "mine.html", "mine"))
 
 

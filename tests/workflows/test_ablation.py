@@ -18,6 +18,8 @@ def test_arms_share_a_first_stage_only_if_it_trains_alike():
     paths = [*CONFIGS.glob("sr/ablations/sr_r18_*.py"), "sr/sr_r18.py", "baselines/base_r18.py"]
     assert len(set(map(key, paths))) == 1
     assert key("sr/sr_r18.py") != key("sr/sr_r18.py", {"randomness.seed": 1}) != key("baselines/fpn_r18.py")
+    changes = {"model.roi_head.margin": 0.1, "model.roi_head.separate": True, "model.trainable": ["rpn"]}
+    assert all(key("sr/sr_r18.py", {name: value}) != key("baselines/base_r18.py") for name, value in changes.items())
 
 
 def test_one_command_trains_what_is_missing_and_prints_the_table(quick, tmp_path):
@@ -32,23 +34,10 @@ def test_one_command_trains_what_is_missing_and_prints_the_table(quick, tmp_path
     assert not (sr.path / "base").exists() and read_config(taught.recipe).model.teacher.run == str(base.path)
     assert weights(sr.weights)["backbone.conv1.weight"].equal(weights(base.weights)["backbone.conv1.weight"])
 
-    written, options = (sr.path / "sr/final.pth").stat().st_mtime_ns, [f"{key}={value}" for key, value in quick.items()]
-    files = [configs / "a_sr.py", configs / "base.py"]
-    done = tool(
-        "ablate",
-        *files,
-        "--seeds",
-        0,
-        1,
-        "--baseline",
-        "base",
-        "--work-dir",
-        out,
-        "--format",
-        "csv",
-        "--cfg-options",
-        *options,
-    )
+    written = (sr.path / "sr/final.pth").stat().st_mtime_ns
+    options = ["--seeds", 0, 1, "--baseline", "base", "--work-dir", out, "--format", "csv", "--cfg-options"]
+    options += [f"{key}={value}" for key, value in quick.items()]
+    done = tool("ablate", configs / "a_sr.py", configs / "base.py", *options)
     rows = list(csv.DictReader(io.StringIO(done.stdout[done.stdout.index("Run,") :])))
     assert [(row["Run"], "±" in row["AP"], bool(row["ΔAP (95%)"])) for row in rows] == [
         ("a_sr", True, True),

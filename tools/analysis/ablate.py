@@ -19,6 +19,7 @@ def main() -> None:
     args = parser.parse_args()
 
     from mmsrdet.reports.comparison import benchmark_rows
+    from mmsrdet.reports.results import results_of
     from mmsrdet.workflows.ablation import config_files, train_ablation
 
     files, seeds = config_files(args.configs), list(dict.fromkeys(args.seeds))
@@ -26,8 +27,9 @@ def main() -> None:
     if name not in files:
         parser.error(f"--baseline {args.baseline} is not among the configs: {', '.join(files)}")
     runs = train_ablation(files, args.work_dir, seeds, cli.config_options(args.cfg_options))
-    baseline = runs[list(files).index(name) * len(seeds)]
-    rows = benchmark_rows(runs, baseline=baseline if baseline.truth.is_file() else None, columns=args.columns)
+    results = results_of(runs)
+    has_intervals = all(result.draws for result in results)
+    rows = benchmark_rows(results, baseline=name if has_intervals else None, columns=args.columns)
     print(FORMATS[args.format](rows), end="")
 
 

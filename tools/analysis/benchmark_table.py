@@ -1,4 +1,10 @@
-"""Compare finished runs. Runs named alike but for an ending such as _seed1 share a row."""
+"""Compare finished runs, other detectors, and the rows of results files.
+
+Runs and peers that are named alike but for an ending such as _seed1 share a row.
+"""
+
+import argparse
+from pathlib import Path
 
 from mmsrdet import cli
 from mmsrdet.errors import run_command
@@ -6,41 +12,77 @@ from mmsrdet.reports.layouts import LAYOUTS
 from mmsrdet.reports.tables import FORMATS
 
 
+def note(text: str) -> tuple[str, str]:
+    column, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError("must be COLUMN=TEXT")
+    return column, value
+
+
 def main() -> None:
     parser = cli.parser_for(__doc__)
-    parser.add_argument("runs", nargs="+", metavar="RUN")
+    parser.add_argument("sources", nargs="*", metavar="RUN|FILE.csv")
     parser.add_argument("--format", choices=list(FORMATS), default="markdown")
     parser.add_argument("--layout", choices=list(LAYOUTS), help="the columns of one of the papers' tables")
     parser.add_argument("--columns", nargs="+", default=[], metavar="NAME", help="such as AP AP_s AR_s")
     parser.add_argument("--per-class", metavar="NAME", help="add this figure, such as AP_s, for each class")
-    parser.add_argument("--baseline", metavar="RUN", help="add each change from this run, with a bootstrap interval")
-    parser.add_argument("--teacher", metavar="RUN", help="add the share of the gap from the baseline to this run")
+    parser.add_argument("--baseline", metavar="RUN|ROW", help="add each change from it, with a bootstrap interval")
+    parser.add_argument("--teacher", metavar="RUN|ROW", help="add the share of the gap from the baseline to it")
     parser.add_argument("--published", action="store_true", help="add the papers' rows, marked as published")
-    parser.add_argument("--speed", action="store_true", help="add parameters, FLOPs and latency, measured now")
-    parser.add_argument(
-        "--plot", type=cli.picture, metavar="FILE.png", help="--speed, and a plot of AP_s against latency"
+
+    timing = parser.add_argument_group("speed")
+    timing.add_argument("--speed", action="store_true", help="add parameters, FLOPs and latency, measured now")
+    timing.add_argument(
+        "--runtime", choices=["torch", "onnx"], help="--speed in this runtime (default: torch, or onnx beside a peer)"
+    )
+    timing.add_argument("--plot", type=cli.picture, metavar="FILE.png", help="--speed, and AP_s against latency")
+
+    peers = parser.add_argument_group("other detectors")
+    peers.add_argument(
+        "--peer",
+        nargs="+",
+        action="append",
+        default=[],
+        metavar=("NAME", "FILE"),
+        help="its name, then RESULTS.json, MODEL.onnx or both, and size=PIXELS if the model takes any size",
+    )
+    peers.add_argument(
+        "--truth", metavar="RUN", help="score peers like this run, which gets no row (default: the first)"
+    )
+
+    files = parser.add_argument_group("results files")
+    files.add_argument("--append", type=Path, metavar="FILE.csv", help="also add the rows to this results file")
+    files.add_argument(
+        "--note",
+        nargs="+",
+        action="extend",
+        type=note,
+        default=[],
+        metavar="COLUMN=TEXT",
+        help='for each run and peer, such as config=my.py "CPU minutes=12"; run= and seed= rename it',
     )
     args = parser.parse_args()
 
-    from mmsrdet.reports.comparison import arms_of, benchmark_rows, with_references
-    from mmsrdet.runs.folder import RunFolder
+    from mmsrdet.benchmarks.peers import Peer
+    from mmsrdet.workflows.compare import Comparison, comparison_rows
 
-    baseline, teacher = (path and RunFolder.open(path) for path in (args.baseline, args.teacher))
-    runs, cells = with_references([RunFolder.open(path) for path in args.runs], baseline, teacher), None
-    options = dict(columns=args.columns, per_class=args.per_class, layout=args.layout, with_published=args.published)
-    if args.speed or args.plot:
-        from mmsrdet.benchmarks.speed import measure_runs
-        from mmsrdet.reports.figures import save
-        from mmsrdet.reports.trade_off import trade_off_figure
-
-        benchmark_rows(runs, **options)  # for its errors, before the long work
-        costs = measure_runs(arms_of(runs))
-        cells = {name: cost.cells() for name, cost in costs.items()}
-        if args.plot:
-            save(trade_off_figure(arms_of(runs), costs), args.plot)
-    print(
-        FORMATS[args.format](benchmark_rows(runs, baseline=baseline, teacher=teacher, costs=cells, **options)), end=""
+    request = Comparison(
+        args.sources,
+        peers=[Peer.parse(words) for words in args.peer],
+        truth=args.truth,
+        baseline=args.baseline,
+        teacher=args.teacher,
+        columns=args.columns,
+        per_class=args.per_class,
+        layout=args.layout,
+        published=args.published,
+        speed=args.speed,
+        runtime=args.runtime,
+        plot=args.plot,
+        append=args.append and args.append.expanduser(),
+        notes=dict(args.note),
     )
+    print(FORMATS[args.format](comparison_rows(request)), end="")
 
 
 if __name__ == "__main__":

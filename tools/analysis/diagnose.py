@@ -25,17 +25,23 @@ def main() -> None:
     parser.add_argument("--format", choices=list(FORMATS), default="markdown")
     args = parser.parse_args()
 
-    from mmsrdet.reports.errors_report import diagnose, kind_rows, miss_figure, miss_rows, trend_figure
-    from mmsrdet.reports.figures import save
+    from mmsrdet.reports import errors_report
+    from mmsrdet.reports.figures import check_figure, save
     from mmsrdet.runs.folder import RunFolder
 
-    runs, groups = [RunFolder.open(path) for path in args.runs], {name: rest or [name] for name, *rest in args.group}
-    diagnosis = diagnose(runs, groups=groups, score_thr=args.score_thr)
-    print(*(FORMATS[args.format](rows(diagnosis)) for rows in (miss_rows, kind_rows)), sep="\n", end="")
-    if args.out:
-        save(miss_figure(diagnosis), args.out / "misses.png")
-        save(trend_figure(diagnosis, errors_only=False), args.out / "detections.png")
-        save(trend_figure(diagnosis, errors_only=True), args.out / "false_positives.png")
+    figures = {
+        "misses.png": errors_report.miss_figure,
+        "detections.png": errors_report.detections_figure,
+        "false_positives.png": errors_report.false_positives_figure,
+    }
+    paths = {check_figure(args.out / name, "diagnosis"): draw for name, draw in figures.items() if args.out}
+    runs = [RunFolder.open(path) for path in args.runs]
+    groups = {name: classes or [name] for name, *classes in args.group}
+    diagnosis = errors_report.diagnose(runs, groups=groups, score_thr=args.score_thr)
+    print(FORMATS[args.format](errors_report.miss_rows(diagnosis)))
+    print(FORMATS[args.format](errors_report.kind_rows(diagnosis)), end="")
+    for path, draw in paths.items():
+        save(draw(diagnosis), path, "diagnosis")
 
 
 if __name__ == "__main__":

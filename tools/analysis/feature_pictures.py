@@ -16,16 +16,18 @@ def main() -> None:
     )
     args = parser.parse_args()
 
+    from mmsrdet.reports.figures import check_figure, save
     from mmsrdet.runs.folder import RunFolder
 
     run = RunFolder.open(args.run)
+    mask = check_figure(args.out / "imitation_mask.png", "features")
+    features = check_figure(args.out / "roi_features.png", "features")
 
     from mmsrdet.reports.feature_pictures import feature_figure, mask_figure
-    from mmsrdet.reports.figures import save
 
-    print(save(mask_figure(run, args.psi), args.out / "imitation_mask.png"))
+    print(save(mask_figure(run, args.psi), mask, "features"))
     if "roi_head" in run.config().model:
-        print(save(feature_figure(run, args.count), args.out / "roi_features.png"))
+        print(save(feature_figure(run, args.count), features, "features"))
 
 
 if __name__ == "__main__":

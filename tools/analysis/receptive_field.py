@@ -25,19 +25,23 @@ def main() -> None:
     if not args.models and not args.field:
         parser.error("give a config, a run or --field R D")
 
-    from mmsrdet.reports.figures import save
-    from mmsrdet.reports.receptive_field import Field, field_figure, field_rows, fields_of
-    from mmsrdet.runs.config_files import read_config
-    from mmsrdet.runs.folder import RunFolder
+    from mmsrdet.reports.figures import check_figure, save
+    from mmsrdet.reports.receptive_field import Field, field_figure, field_rows
 
+    if args.plot:
+        check_figure(args.plot, "receptive fields")
     fields = {f"given, {size} at {stride}": Field(size, stride) for size, stride in args.field}
-    alike = len({path.stem for path in args.models}) < len(args.models)
+    names_clash = len({path.stem for path in args.models}) < len(args.models)
     for path in args.models:
+        from mmsrdet.reports.trace_fields import fields_of  # which loads torch
+        from mmsrdet.runs.config_files import read_config
+        from mmsrdet.runs.folder import RunFolder
+
         cfg = RunFolder.open(path).config() if path.is_dir() else read_config(path)
-        fields |= fields_of(str(path) if alike else path.name.removesuffix(".py"), cfg)
+        fields |= fields_of(str(path) if names_clash else path.name.removesuffix(".py"), cfg)
     print(FORMATS[args.format](field_rows(fields)), end="")
     if args.plot:
-        save(field_figure(fields), args.plot)
+        save(field_figure(fields), args.plot, "receptive fields")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Write one self-contained HTML page that compares finished runs. Changes are from the first."""
 
 import sys
+from functools import partial
 
 from mmsrdet import cli
 from mmsrdet.errors import run_command
@@ -17,9 +18,11 @@ def main() -> None:
 
     runs = [RunFolder.open(path) for path in args.runs]
 
+    from mmsrdet.benchmarks.speed import measure_rows
     from mmsrdet.reports.report import write_report
 
-    for problem in write_report(runs, args.out, timed=not args.no_speed):
+    timer = None if args.no_speed else partial(measure_rows, count=6, rounds=3)
+    for problem in write_report(runs, args.out, timer=timer):
         print(problem, file=sys.stderr)
     print(args.out)
 

@@ -9,11 +9,12 @@ def main() -> None:
     parser = cli.parser_for(__doc__)
     parser.add_argument("config", help="one that takes its data from data_root")
     cli.add_config_options(parser)
+    parser.add_argument("--format", choices=list(FORMATS), default="markdown")
     args = parser.parse_args()
 
     from mmsrdet.benchmarks.scaling import scaling_rows
 
-    print(FORMATS["markdown"](scaling_rows(args.config, cli.config_options(args.cfg_options))), end="")
+    print(FORMATS[args.format](scaling_rows(args.config, cli.config_options(args.cfg_options))), end="")
 
 
 if __name__ == "__main__":

@@ -11,9 +11,20 @@ from mmsrdet.reports.tables import FORMATS
 
 def main() -> None:
     parser = cli.parser_for(__doc__)
-    parser.add_argument("runs", nargs="+", metavar="RUN")
+    parser.add_argument("runs", nargs="*", metavar="RUN")
     parser.add_argument(
-        "--runtimes", nargs="+", choices=["stock", "torch", "onnx", "int8", "sahi"], default=["stock", "torch"]
+        "--peer",
+        nargs="+",
+        action="append",
+        default=[],
+        metavar=("NAME", "FILE"),
+        help="another detector: its name, MODEL.onnx, and perhaps RESULTS.json for --score and size=PIXELS",
+    )
+    parser.add_argument(
+        "--runtimes",
+        nargs="+",
+        choices=["stock", "torch", "onnx", "int8", "sahi"],
+        help="default: stock and torch, or onnx beside a peer",
     )
     parser.add_argument(
         "--images", nargs="+", default=[], metavar="DIR", help="default: the first run's validation images"
@@ -28,20 +39,39 @@ def main() -> None:
     )
     parser.add_argument("--format", choices=list(FORMATS), default="markdown")
     args = parser.parse_args()
-    if "sahi" in args.runtimes and not args.tile:
+    runtimes = args.runtimes or (["onnx"] if args.peer else ["stock", "torch"])
+    if not args.runs and not (args.peer and args.images and not args.score):
+        parser.error("give a RUN; peers alone need --images, and cannot be scored")
+    if args.command and args.peer:
+        parser.error("--command has no form for a peer")
+    if "sahi" in runtimes and not args.tile:
         parser.error("the sahi runtime needs --tile")
-    if args.command and args.tile and {"stock", "sahi"} & set(args.runtimes):
+    if args.command and args.tile and {"stock", "sahi"} & set(runtimes):
         parser.error("--command has no stock or sahi form with --tile")
 
-    from mmsrdet.benchmarks.speed import Arm, measure, speed_rows
-    from mmsrdet.reports.comparison import names_of
+    from mmsrdet.benchmarks.peers import Peer
+    from mmsrdet.benchmarks.runtimes import Arm, PeerArm, RunArm
+    from mmsrdet.benchmarks.speed import speed_rows
+    from mmsrdet.reports.run_sets import names_of
     from mmsrdet.runs.folder import RunFolder
 
-    runs = names_of([RunFolder.open(path) for path in args.runs])
-    arms = [Arm(name, run, runtime, args.tile) for name, run in runs.items() for runtime in args.runtimes]
-    options = dict(images=args.images, size=args.size, count=args.count, rounds=args.rounds)
-    measured = measure(arms, scored=args.score, command_images=args.command or 0, **options)
-    print(FORMATS[args.format](speed_rows(arms, *measured)), end="")
+    runs = [RunFolder.open(path) for path in args.runs]
+    first = runs[0] if runs else None
+    arms: list[Arm] = []
+    for name, run in names_of(runs).items():
+        arms += [RunArm(name, run, runtime, args.tile) for runtime in runtimes]
+    for peer in map(Peer.parse, args.peer):
+        arms.append(PeerArm(peer.name, peer, first, args.tile))
+    rows = speed_rows(
+        arms,
+        args.images or first,
+        size=args.size,
+        count=args.count,
+        rounds=args.rounds,
+        scored=args.score,
+        command_images=args.command,
+    )
+    print(FORMATS[args.format](rows), end="")
 
 
 if __name__ == "__main__":
