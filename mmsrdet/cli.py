@@ -8,6 +8,8 @@ from typing import Any
 
 from .errors import InputError
 
+_PATH_KEYS = ("data_root", "ann_file", "images", "reuse", "load_from", "run", "work_dir")
+
 
 def parser_for(doc: str | None) -> argparse.ArgumentParser:
     warnings.filterwarnings("ignore", "pkg_resources is deprecated")
@@ -35,13 +37,8 @@ def picture(text: str) -> str:
     return text
 
 
-def refuse_to_overwrite(out: str | None, *inputs: str) -> None:
-    if out and os.path.exists(out) and any(os.path.exists(path) and os.path.samefile(out, path) for path in inputs):
-        raise InputError(f"{out}: is an input, and would be overwritten")
-
-
 def add_data(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("data", metavar="DATA", help="a COCO or TT100K .json, a YOLO .yaml, or a VOC or KITTI folder")
+    parser.add_argument("data", metavar="DATA", help="a label file, or the folder that a labelling tool exported")
     parser.add_argument("--images", metavar="DIR", help="where the images are, if not where the format keeps them")
 
 
@@ -75,6 +72,6 @@ def config_options(pairs: Sequence[str]) -> dict[str, Any]:
         key, equals, value = pair.partition("=")
         if not equals:
             raise InputError(f"--cfg-options {pair}: expected KEY=VALUE")
-        is_path = key.rpartition(".")[2] in ("data_root", "ann_file", "reuse") and value != "None"
+        is_path = key.rpartition(".")[2] in _PATH_KEYS and value != "None"
         options[key] = value if is_path else DictAction._parse_iterable(value)
     return options

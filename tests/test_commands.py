@@ -1,7 +1,11 @@
 """The commands as users type them: through mim, from each kind of install."""
 
 import json
+import os
 import shutil
+import signal
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -23,10 +27,51 @@ def test_help_needs_no_torch(script):
 
 
 def test_scoring_tables_and_new_config_need_no_torch():
-    modules = "evaluation.from_files", "analysis.benchmark", "analysis.dataset_report", "engine.new_config"
-    modules += "inference.predict_files", "inference.onnx_model", "analysis.receptive_field", "analysis.side_by_side"
+    modules = "evaluation.from_files", "workflows.compare", "reports.dataset_report", "workflows.new_config"
+    modules += "inference.predict_files", "inference.onnx_model", "reports.receptive_field", "reports.side_by_side"
     imports = "; ".join(f"import mmsrdet.{module}" for module in modules)
     assert python("-c", f"{imports}; import sys; print('torch' in sys.modules)").strip() == "False"
+
+
+def start(*args, cwd):
+    """In a process group of its own, as under a terminal, and with both streams in the order that they are seen."""
+    return subprocess.Popen(
+        [sys.executable, *map(str, args)],
+        cwd=cwd,
+        text=True,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+    )
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("run mmsrdet dataset_report absent", "absent: no such file"),
+        ("test mmsrdet broken.py --checkpoint x --bogus", "test.py: error: "),
+        ("train mmsrdet broken.py", "error: broken.py: SyntaxError"),
+        ("train mmsrdet broken.py --launcher pytorch --gpus 2", "error: broken.py: SyntaxError"),
+    ],
+)
+def test_through_mim_only_its_one_word_follows_the_cause(command, cause, tmp_path):
+    write(tmp_path / "broken.py", "model = dict(")
+    process = start("-m", "mim", *command.split(), cwd=tmp_path)
+    output = process.communicate()[0]
+    *_, ours, mims = filter(None, output.splitlines())
+    assert process.returncode == 1 and "Traceback" not in output
+    assert cause in ours and mims == "Aborted!"
+
+
+@pytest.mark.parametrize(("way", "status"), [([ROOT / "tools/train.py"], 130), (["-m", "mim", "train", "mmsrdet"], 1)])
+def test_ctrl_c_gives_no_traceback(way, status, tmp_path):
+    write(tmp_path / "slow.py", 'print("reading", flush=True)\n__import__("time").sleep(60)')
+    process = start(*way, "slow.py", cwd=tmp_path)
+    assert "reading\n" in process.stdout
+    os.killpg(process.pid, signal.SIGINT)
+    assert "Traceback" not in process.stdout.read()
+    assert process.wait() == status
 
 
 def install(kind, folder):

@@ -22,7 +22,7 @@ class DetectionMetric(BaseMetric):
 
     Args:
         truth: the `Source` fields of the labels. By default they are those of the loader's `DetectionDataset`.
-        protocol: "coco", "voc", "tt100k" or "kitti".
+        protocol: a name in `PROTOCOLS`, such as "coco" or "voc".
         out_dir: where to write `results.json` and `truth.json`.
 
     Its figures are fractions under flat names, such as "coco/bbox_mAP_s", with None for an empty size bin.
