@@ -1,7 +1,9 @@
 """One small data set, written in each format."""
 
 import json
+import zlib
 
+import cv2
 import numpy as np
 from PIL import Image
 
@@ -9,7 +11,7 @@ SIZE = 200, 100
 # Stem → (class, x1, y1, x2, y2)
 OBJECTS = {"a": [("cat", 10, 20, 50, 60), ("dog", 100, 10, 120, 90)], "b": [], "café 1": [("dog", 20, 30, 40, 50)]}
 CLASSES = ["cat", "dog"]
-FORMATS = ["coco", "tt100k", "voc", "kitti", "yolo"]
+FORMATS = ["coco", "tt100k", "voc", "kitti", "yolo", "dota"]
 
 
 def write(path, text):
@@ -59,6 +61,13 @@ def _kitti(root, objects):
     return root, "training/image_2"
 
 
+def _dota(root, objects):
+    for stem, own in objects.items():
+        lines = [f"{x1} {y1} {x2} {y1} {x2} {y2} {x1} {y2} {name} 0\n" for name, x1, y1, x2, y2 in own]
+        write(root / f"labelTxt/{stem}.txt", "".join(["imagesource:GoogleEarth\ngsd:0.1\n", *lines]))
+    return root, "images"
+
+
 def _yolo(root, objects):
     width, height = SIZE
     for stem, own in objects.items():
@@ -86,3 +95,37 @@ def make(kind, root, objects=OBJECTS):
     for stem, own in objects.items():
         picture(own).save(root / images / f"{stem}.png")
     return data, root / images
+
+
+# The rest lays out data sets file by file. Each image has one moth, at BOX.
+BOX = 40, 30, 56, 42
+YOLO_LINE = "0 0.3 0.3 0.1 0.1\n"
+
+
+def photo(seed, size=(160, 120)):
+    """(H, W, 3) blotches and grain, unlike those of any other seed."""
+    rng = np.random.default_rng(zlib.crc32(ascii(seed).encode()))
+    blotches = cv2.resize(rng.uniform(40, 200, (size[1] // 8, size[0] // 8, 3)), size, interpolation=cv2.INTER_CUBIC)
+    return (blotches + rng.normal(0, 4, blotches.shape)).clip(0, 255).astype(np.uint8)
+
+
+def voc_xml(inside="", name="moth"):
+    corners = "<xmin>41</xmin><ymin>31</ymin><xmax>56</xmax><ymax>42</ymax>"
+    return f"<annotation><object><name>{name}</name><bndbox>{corners}</bndbox>{inside}</object></annotation>"
+
+
+def coco_json(*names, bbox=(40, 30, 16, 12), **more):
+    images = [dict(id=number, file_name=name, width=160, height=120) for number, name in enumerate(names)]
+    boxes = [dict(image_id=number, category_id=1, bbox=bbox) for number in range(len(names))]
+    return json.dumps(dict(images=images, annotations=boxes, categories=[dict(id=1, name="moth")]) | more)
+
+
+def lay_out(root, files):
+    """`files` maps a path to its text, to its pixels, or to None for a photo of its own."""
+    for name, content in files.items():
+        if isinstance(content, str):
+            write(root / name, content)
+        else:
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(photo(name) if content is None else content).save(root / name)
+    return root

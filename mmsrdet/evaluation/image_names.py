@@ -22,18 +22,8 @@ def _shared_parts(first: str, second: str) -> int:
 def _by_path(labels: Labels, keys: set[str], others: Iterable[str], role: str | None) -> dict[str, int]:
     numbers = {record.path: number for number, record in enumerate(labels.records)}
     endings = Endings({*numbers, *others})
-    found: dict[str, int] = {}
-    claims: dict[str, list[str]] = defaultdict(list)
-    errors = []
-    for key in sorted(keys):
-        ours = sorted(path for path in endings.matches(key) if path in numbers)
-        if len(ours) > 1:
-            errors.append(f"image {key!r} could be {' or '.join(ours[:4])}")
-        elif ours:
-            claims[ours[0]].append(key)
-        if endings.has_name(key):
-            found[key] = NOT_SCORED
-    folders_agree = any(_shared_parts(key, path) > 1 for path, claimants in claims.items() for key in claimants)
+    matches = {key: sorted(path for path in endings.matches(key) if path in numbers) for key in sorted(keys)}
+    folders_agree = any(_shared_parts(key, paths[0]) > 1 for key, paths in matches.items() if paths)
 
     def is_elsewhere(key: str, path: str) -> bool:
         """Whether a key that shares only the file's name is in another folder, rather than in a copy of ours."""
@@ -42,12 +32,20 @@ def _by_path(labels: Labels, keys: set[str], others: Iterable[str], role: str | 
             return False
         return folders_agree or roles_differ(role, role_of(split_folder(folders[-2:])))
 
-    for path, claimants in claims.items():
-        shared = {key: _shared_parts(key, path) for key in claimants if not is_elsewhere(key, path)}
+    errors = []
+    claims: dict[str, dict[str, int]] = defaultdict(dict)  # for each image, its keys and how well they match
+    for key, paths in matches.items():
+        if not paths or is_elsewhere(key, paths[0]):
+            continue
+        if len(paths) > 1:
+            errors.append(f"image {key!r} could be {' or '.join(paths[:4])}")
+        claims[paths[0]][key] = _shared_parts(key, paths[0])
+    found = {key: NOT_SCORED for key in keys if endings.has_name(key)}
+    for path, shared in claims.items():
         best = [key for key, count in shared.items() if count == max(shared.values())]
         if len(best) > 1:
             errors.append(f"both {best[0]!r} and {best[1]!r} could be {path}")
-        found |= dict.fromkeys(best, numbers[path])
+        found[best[0]] = numbers[path]
     raise_all("The results cannot be matched to images", errors)
     return found
 

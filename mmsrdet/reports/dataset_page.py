@@ -14,7 +14,7 @@ from ..datasets.images import open_record
 from ..datasets.records import Box, Corners, Labels, Note, Record
 from ..datasets.windows import Windowed, size_of, thumbnail
 from ..errors import MAX_LISTED, InputError
-from ..inference.drawing import class_colour, draw_boxes
+from ..inference.drawing import class_colour, draw_boxes, legible_names
 from ..outputs import mark
 from ..progress import progress
 from .dataset_report import KIND, REACH, overview, reach_rows, sizes_figure
@@ -145,8 +145,11 @@ def _classes(labels: Labels, summary: dict[str, Any]) -> Iterator[str]:
         for name, place, record, box in own:
             picture = _close_up(image, box.corners, class_colour(list(labels.classes).index(name)), _CROP_SIDE)
             crops[name][place] = _figure(picture, "{:.0f}×{:.0f} px".format(*_sides(box)), _name(record))
+    drawn_as = dict(zip(labels.classes, legible_names(list(labels.classes)), strict=True))
     for name in names:
         facts = [f"{summary['per_class'][name]} for training"]
+        if drawn_as[name] != name:  # the reader's browser may lack the script too
+            facts.insert(0, escape(drawn_as[name]))
         if summary["validation_per_class"]:
             facts.append(f"{summary['validation_per_class'][name]} for validation")
         rare = ' <span class="error">rare</span>' if name in summary["rare_classes"] else ""
@@ -173,7 +176,7 @@ def _problems(parts: Sequence[Labels], summary: dict[str, Any]) -> Iterator[str]
     if not summary["errors"] and not summary["notes"]:
         yield "<p>None was found.</p>"
     if errors := summary["errors"]:
-        yield f'<h3 class="error">{len(errors)} errors, which stop training</h3>'
+        yield f'<h3 class="error">Errors, which stop training: {len(errors)}</h3>'
         yield _list(errors)
         named = {error.partition(": ")[0].rstrip("0123456789").removesuffix(":") for error in errors}
         records = [record for labels in parts for record in labels.records]
@@ -183,7 +186,7 @@ def _problems(parts: Sequence[Labels], summary: dict[str, Any]) -> Iterator[str]
         yield _row([_problem_figure(Note("", record, None)) for record in unsized])
     for kind, places in summary["notes"].items():
         noted = [note for labels in parts for note in labels.noted if note.kind == kind]
-        yield f"<h3>{len(places)} {escape(kind)}</h3>"
+        yield f"<h3>{escape(kind[0].upper() + kind[1:])}: {len(places)}</h3>"
         yield _row(list(map(_problem_figure, _spread(noted, _PICTURED))))
         yield f"<details><summary>Where</summary>{_list(places)}</details>"
 

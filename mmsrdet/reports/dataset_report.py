@@ -13,8 +13,6 @@ from ..datasets.sizing import FPN_STRIDES, Sizing
 from .figures import new_figure
 
 KIND = "dataset_report"
-# Too few objects to learn or to score a class: under this many, and under a fifth as many as the commonest has.
-RARE = 50
 _BINS = {"under 16 px": (0, 16), "16 to 32 px": (16, 32), "32 to 96 px": (32, 96), "over 96 px": (96, np.inf)}
 _PLACES_SHOWN = 5
 REACH = "the share of objects that the recipe has a well-placed candidate box for"
@@ -54,13 +52,18 @@ def _counts(labels: Labels) -> Counter[str]:
     return Counter("" if box.ignore else box.name for box in boxes)
 
 
+def _rare_classes(per_class: dict[str, int]) -> list[str]:
+    """Those with under a twentieth of the commonest class's objects, or under a fifth if that is fewer than 50."""
+    most = max(per_class.values(), default=0)
+    return [name for name, count in per_class.items() if 0 < count < max(most / 20, min(most / 5, 50))]
+
+
 def summarise(
     labels: Labels, validation: Labels | None = None, test: Labels | None = None, remarks: Sequence[str] = ()
 ) -> dict[str, Any]:
     """The report as JSON data. Counts are of the training split; errors and notes cover the others too."""
     counts, scored = _counts(labels), _counts(validation) if validation else Counter()
     per_class = {name: counts[name] for name in labels.classes}
-    rare = min(RARE, max(per_class.values(), default=0) / 5)
     problems = merged_problems([part for part in (labels, validation, test) if part], list(labels.classes))
     return dict(
         source=labels.source,
@@ -68,7 +71,7 @@ def summarise(
         images=len(labels.records),
         boxes=sum(per_class.values()),
         per_class=per_class,
-        rare_classes=[name for name, count in per_class.items() if 0 < count < rare],
+        rare_classes=_rare_classes(per_class),
         background_images=sum(not _counts(Labels("", records=[record])).keys() - {""} for record in labels.records),
         ignored_regions=counts[""],
         validation_images=len(validation.records) if validation else None,

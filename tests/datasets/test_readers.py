@@ -1,13 +1,13 @@
 import json
+import re
 import unicodedata
 from pathlib import Path
 
 import pytest
-from made_data import FORMATS, OBJECTS, make, write
+from made_data import BOX, FORMATS, OBJECTS, YOLO_LINE, coco_json, lay_out, make, photo, voc_xml, write
 
 from mmsrdet.datasets.readers import open_data
-from mmsrdet.datasets.source import labels_of
-from mmsrdet.datasets.splits import choose_sources, source_for
+from mmsrdet.datasets.splits import source_for
 from mmsrdet.errors import InputError
 
 
@@ -73,6 +73,7 @@ def test_boxes_are_clipped_or_dropped_and_counted(kind, tmp_path):
         ("kitti", "training/label_2/a.txt", "dog 0 0 0", "dog 0 0", "a.txt:2: expected 15 fields"),
         ("kitti", "training/label_2/a.txt", "100 10 120", "130 10 120", "a.txt:2: corners"),
         ("kitti", "training/label_2/a.txt", "100 10 120", "nan 10 120", "a.txt:2: corners"),
+        ("dota", "labelTxt/a.txt", "100 10 120 10", "100 10", "a.txt:4: expected 8 coordinates"),
         ("yolo", "labels/train/a.txt", "\n1 ", "\n2 ", "a.txt:2: unknown class 2"),
         ("yolo", "labels/train/a.txt", "0.55", "110", "a.txt:2: coordinates must be fractions"),
     ],
@@ -94,7 +95,7 @@ def test_all_faults_are_listed_with_their_place(kind, file, good, bad, place, tm
     [
         ("a.json", '{"images": [', "not valid JSON"),
         ("a.json", "[]", "has neither"),
-        ("a.json", '{"images": [], "categories": []}', "holds no images"),
+        ("a.json", '{"images": [], "annotations": [], "categories": []}', "holds no images"),
         ("a.yaml", "train: images", "needs `names`"),
         ("a.yaml", "train: images\nnames: [a]", "images does not exist"),
         ("a.yaml", "train: .\nnc: 2\nnames: [a]", "nc is 2"),
@@ -131,25 +132,114 @@ def test_cocos_own_layout(tmp_path):
     assert objects_of(labels := read(tmp_path)) == OBJECTS and not labels.errors
 
 
-def test_a_validation_split_is_made_when_there_is_none(tmp_path):
-    data, _ = make("voc", tmp_path, {str(n): OBJECTS["a"] for n in range(20)})
-    train, val, _, other = (
-        {r.id for r in labels_of(s).records} for seed in (0, 1) for s in choose_sources(data, seed=seed)
+def boxes_in(root, files, data=""):
+    labels = read(lay_out(root, files) / data)
+    assert labels.errors == []
+    return labels, [(box.name, box.corners, box.ignore) for record in labels.records for box in record.boxes]
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_a_repeated_box_counts_once(kind, tmp_path):
+    labels = read(make(kind, tmp_path, {"a": [*OBJECTS["a"], OBJECTS["a"][0]]})[0])
+    assert objects_of(labels) == {"a": OBJECTS["a"]} and len(labels.notes["repeated boxes, dropped"]) == 1
+
+
+@pytest.mark.parametrize(
+    ("degrees", "upright"), [(90, (42, 28, 54, 44)), (180, BOX), (-30, (38.07, 26.8, 57.93, 45.2))]
+)
+def test_cvats_rotation_gives_the_upright_box_around_the_turned_one(degrees, upright, tmp_path):
+    turned = [dict(image_id=0, category_id=1, bbox=[40, 30, 16, 12], attributes=dict(rotation=degrees))]
+    attribute = f"<attributes><attribute><name>rotation</name><value>{degrees}</value></attribute></attributes>"
+    for name, text in {"a.json": coco_json("a.png", annotations=turned), "a.xml": voc_xml(attribute)}.items():
+        _, [(_, corners, _)] = boxes_in(tmp_path / name[2:], {name: text, "a.png": None})
+        assert corners == pytest.approx(upright, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"a.xml": voc_xml(), "b.xml": voc_xml(name="DontCare")},
+        {"classes.txt": "don't care\nmoth", "a.txt": "1" + YOLO_LINE[1:], "b.txt": YOLO_LINE},
+    ],
+)
+def test_dontcare_is_a_region_and_no_class(files, tmp_path):
+    labels, boxes = boxes_in(tmp_path, files | {"a.png": None, "b.png": None})
+    assert (list(labels.classes), [ignore for _, _, ignore in boxes]) == (["moth"], [False, True])
+
+
+def test_a_voc_object_with_no_box_is_counted_but_another_shape_is_not_passed_over(tmp_path):
+    bare = "<annotation><object><name>sky</name></object></annotation>"
+    labels, boxes = boxes_in(tmp_path, {"a.xml": voc_xml(), "b.xml": bare, "a.png": None, "b.png": None})
+    assert (boxes, len(labels.records)) == ([("moth", BOX, False)], 2)
+    assert labels.notes == {"objects with no box, dropped": [f"{tmp_path}/b.xml:1"]}
+    write(tmp_path / "b.xml", bare.replace("</name>", "</name><polygon><x1>1</x1></polygon>"))
+    assert read(tmp_path).errors == [f"{tmp_path}/b.xml:1: the object has <polygon>, but no <bndbox>"]
+
+
+@pytest.mark.parametrize(
+    ("stem", "size", "metres"), [("a", (1242, 375), 1.5), ("000001", (160, 120), 1.5), ("000001", (1242, 375), 0)]
+)
+def test_trucks_and_vans_are_classes_in_any_kitti_set_but_the_benchmark(stem, size, metres, tmp_path):
+    def classes(root, stem, size, metres):
+        lines = "".join(f"{name} 0 0 0 40 30 56 42 {metres} 1 1 0 0 0 0\n" for name in ("Car", "Van", "Truck"))
+        return boxes_in(root, {f"label_2/{stem}.txt": lines, f"image_2/{stem}.jpg": photo(0, size)})
+
+    benchmark, kept = classes(tmp_path / "kitti", "000001", (1242, 375), 1.5)
+    assert (list(benchmark.classes), kept) == (
+        ["Car", "Pedestrian", "Cyclist"],
+        [("Car", BOX, False), ("Van", BOX, True)],
     )
-    assert (len(train), len(val), len(train | val)) == (16, 4, 20)
-    assert val == {r.id for r in choose_sources(data)[1].read().records} != other
-    with pytest.raises(InputError, match="20 images are in both"):
-        choose_sources(data, val=data)
+    own, boxes = classes(tmp_path / "own", stem, size, metres)
+    assert list(own.classes) == ["Car", "Van", "Truck"] and not any(ignore for _, _, ignore in boxes)
+    # A model with the benchmark's classes still reads it by the benchmark's rules.
+    three = own.with_classes(list(benchmark.classes))
+    assert (three.errors, three.records[0].boxes) == ([], benchmark.records[0].boxes)
 
 
-def test_listed_splits_are_used_and_never_overlap(tmp_path):
-    data, _ = make("voc", tmp_path)
-    for name, text in dict(trainval="a\nb\n", val="b\n", test="café 1\n", cat_val="b -1\n").items():
-        write(tmp_path / f"ImageSets/Main/{name}.txt", text)
-    assert [source.split for source in choose_sources(data)] == ["trainval", "test"]
-    write(tmp_path / "ImageSets/Main/train.txt", "a.png\nlost\n")
-    assert [source.split for source in choose_sources(data)] == ["train", "val"]
-    assert read(data).errors == [f"{tmp_path}/ImageSets/Main/train.txt:2: there is no label file for 'lost'"]
+@pytest.mark.parametrize(
+    ("bbox", "cause"),
+    [((0.25, 0.25, 0.1, 0.1), "normalised to fractions"), ((100, 80, 130, 110), r"like \[x1, y1, x2")],
+)
+def test_coco_boxes_in_other_units_are_refused(bbox, cause, tmp_path):
+    names = ["a.png", "b.png", "c.png"]
+    (error,) = read(lay_out(tmp_path, dict.fromkeys(names) | {"x.json": coco_json(*names, bbox=bbox)})).errors
+    assert "x.json" in error and re.search(cause, error)
+
+
+def test_absent_coco_keys_are_named(tmp_path):
+    text = coco_json("a.png").replace("file_name", "filename")
+    assert read(write(tmp_path / "a.json", text)).errors == [f'{tmp_path}/a.json: images[0] has no "file_name"']
+    with pytest.raises(InputError, match=r'no list "annotations".* no "file_name".*"annotation"'):
+        read(write(tmp_path / "a.json", text.replace("annotations", "annotation")))
+
+
+def test_roboflows_parent_category_is_no_class_even_under_its_childs_name(tmp_path):
+    categories = [dict(id=0, name="moth", supercategory="none"), dict(id=1, name="moth", supercategory="moth")]
+    labels, _ = boxes_in(tmp_path, {"a.json": coco_json("a.png", categories=categories), "a.png": None})
+    assert labels.classes == {"moth": 1}
+
+
+def test_labelimgs_class_lists_may_differ_from_folder_to_folder(tmp_path):
+    files = {"june/classes.txt": "moth\nfly\n", "july/classes.txt": "fly\n"}
+    files |= {
+        f"{month}/a.{kind}": text for month in ("june", "july") for kind, text in [("txt", YOLO_LINE), ("png", None)]
+    }
+    labels, _ = boxes_in(tmp_path, files)
+    assert {record.id: record.boxes[0].name for record in labels.records} == {"july/a": "fly", "june/a": "moth"}
+    assert labels.classes == {"fly": 0, "moth": 1}
+
+
+def test_visdrone_has_ten_classes_and_ignores_the_rest(tmp_path):
+    lines = "40,30,16,12,1,4,0,0\n0,0,20,20,0,0,0,0,\n60,60,9,9,0,11,0,1\n"
+    labels, boxes = boxes_in(tmp_path, {"annotations/a.txt": lines, "images/a.jpg": None})
+    assert (len(labels.classes), labels.classes["car"]) == (10, 4)
+    assert boxes == [("car", BOX, False), ("ignored region", (0, 0, 20, 20), True), ("others", (60, 60, 69, 69), True)]
+
+
+def test_dotas_quadrilaterals_become_upright_boxes(tmp_path):
+    lines = "48 30 56 36 48 42 40 36 ship 0\n1.5 2 9 2 9 8 1.5 8 plane 1\n"
+    labels, boxes = boxes_in(tmp_path, {"labelTxt/P1.txt": lines, "images/P1.png": None})
+    assert (labels.classes, boxes) == ({"plane": 1, "ship": 7}, [("ship", BOX, False), ("plane", (1.5, 2, 9, 8), True)])
 
 
 @pytest.mark.parametrize(

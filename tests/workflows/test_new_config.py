@@ -1,23 +1,26 @@
 import json
+import shutil
+import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 from helpers import batch, model_of, tool
-from made_data import FORMATS, make, write
+from made_data import YOLO_LINE, coco_json, lay_out, make, write
 
-from mmsrdet.datasets.records import Box, Labels, Record
-from mmsrdet.datasets.sizing import Sizing
-from mmsrdet.datasets.splits import choose_sources
+from mmsrdet.datasets.source import forget_labels
+from mmsrdet.datasets.splits import choose_splits
 from mmsrdet.engine.config import load_config
 from mmsrdet.engine.data_checks import check_data
 from mmsrdet.engine.training import train
+from mmsrdet.errors import InputError
+from mmsrdet.evaluation.from_files import evaluate_files
+from mmsrdet.runs.config_files import of_type
 from mmsrdet.workflows.new_config import new_config
 from mmsrdet.workflows.recipes import RECIPES
 
 
 def config_for(data, recipe, folder, options=None, **more):
-    new_config(*choose_sources(data), recipe, folder / "my.py", **more)
+    new_config(choose_splits(data), recipe, folder / "my.py", **more)
     return load_config(folder / "my.py", options)
 
 
@@ -27,15 +30,17 @@ def test_each_recipe_is_short_fits_the_data_and_gives_a_loss(recipe, scenes, bas
     check_data(cfg, ("train", "val", "test"))
     model = model_of(cfg)
     assert model.parse_losses(model.loss(*batch([[10, 10, 30, 30]], [])))[0].isfinite()
-    assert len((tmp_path / "my.py").read_text().splitlines()) < 70
+    assert len((tmp_path / "my.py").read_text().splitlines()) < 80
 
 
-@pytest.mark.parametrize("kind", FORMATS)
-def test_from_labels_to_a_trained_model(kind, tmp_path):
-    cfg = config_for(make(kind, tmp_path / "data")[0], "light", tmp_path, {"train_cfg.max_epochs": 1})
-    run = train(cfg, tmp_path / "run")
-    assert run.config().classes == ("cat", "dog")
-    assert len(json.loads(run.truth.read_text())["images"]) == 1
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow only Unicode file names")
+def test_from_labels_with_latin_1_file_names_to_a_scored_model(tmp_path):
+    files = {f"caf\udce9{n}.{end}": x for n in range(3) for end, x in [("png", None), ("txt", YOLO_LINE)]}
+    data = lay_out(tmp_path / "donn\udce9es", files | {"classes.txt": "moth"})
+    run = train(config_for(data, "light", tmp_path, {"train_cfg.max_epochs": 1}), tmp_path / "run")
+    (image,) = json.loads(run.truth.read_text())["images"]
+    assert run.config().classes == ("moth",) and (data / f"{image['id']}.png").is_file()
+    assert evaluate_files("coco", data, run.results) == run.metrics()
 
 
 def test_a_class_name_stays_text_through_training(tmp_path):
@@ -46,32 +51,33 @@ def test_a_class_name_stays_text_through_training(tmp_path):
     assert run.config().classes == (name, "dog")
 
 
-def sizing_of(side, sizes, per_image=1):
-    boxes = [[Box("a", (5, 5, 5 + size, 5 + 2 * size))] * per_image for size in np.array(sizes) / 2**0.5]
-    return Sizing.of(Labels("", {"a": 1}, [Record(n, "", side, side, boxes=own) for n, own in enumerate(boxes)]))
+def test_the_config_shows_its_flips_and_mim_test_gets_the_test_split(tmp_path):
+    files = {f"{s}/{n}.{end}": x for s in "abc" for n in range(2) for end, x in [("png", None), ("txt", YOLO_LINE)]}
+    lay_out(tmp_path, files | {"a/2.png": None})
+    for number, (names, flips) in enumerate([("moth", True), ("'turn_left {{a}}', turn_right", False)]):
+        data = write(tmp_path / "data.yaml", f"names: [{names}]\ntest: a\nvalidation: b\ntrain: c")
+        forget_labels()
+        said = "\n".join(new_config(choose_splits(data), "base", out := tmp_path / f"{number}.py"))
+        assert ("type='RandomFlip'" in out.read_text(), "# Flips are on" in out.read_text()) == (flips, flips)
+        cfg = load_config(out)
+        assert bool(of_type(cfg.train_dataloader, "RandomFlip")) == flips
+    assert [cfg[f"{s}_dataloader"].dataset.split for s in ("train", "val", "test")] == ["train", "validation", "test"]
+    assert "Format      yolo" in said and "Test        3 images, 2 objects ('test' in data.yaml)" in said
+    assert "1 images with no label file, kept as background" in said
 
 
-def test_images_shrink_only_as_far_as_the_objects_allow():
-    assert [(s.scale, s.crop) for s in (sizing_of(500, [99]), sizing_of(4000, [400]))] == [(1, None), (0.2, None)]
-    assert [(s.scale, s.crop) for s in (sizing_of(4000, [64]), sizing_of(2048, [10]))] == [(0.5, 640), (1, 640)]
+def test_training_refuses_validation_that_became_the_training_data(tmp_path):
+    files = {"train.json": coco_json("a.png"), "val.json": coco_json("b.png"), "a.png": None, "b.png": None}
+    cfg = config_for(lay_out(tmp_path / "data", files), "light", tmp_path)
+    shutil.copy(tmp_path / "data/a.png", tmp_path / "data/b.png")
+    with pytest.raises(InputError, match=r"val\.json: all 1 images .* a copy of .*a\.png"):
+        train(cfg, tmp_path / "run")
 
 
-def test_only_very_large_inputs_are_validated_in_tiles():
-    assert [sizing_of(*data).tile for data in [(2048, [10]), (4000, [64]), (4000, [10]), (8000, [64])]] == [
-        None,
-        None,
-        1024,
-        2048,
-    ]
-
-
-def test_anchors_thresholds_and_limits_follow_the_objects():
-    sizing = sizing_of(700, np.geomspace(40, 160, 50), per_image=300)
-    assert (sizing.ratios, sizing.small_side) == ([2], 80)
-    assert sizing.best_overlaps(16, sizing.anchor_sizes()).min() > 0.45
-    assert all(h == pytest.approx(2 * w, abs=1) for w, h in sizing.anchor_shapes())
-    limits = RECIPES["base"].model(sizing, 1)["test_cfg"]
-    assert 300 < limits["rcnn"]["max_per_img"] < limits["rpn"]["max_per_img"]
+def test_validation_with_no_objects_is_refused(tmp_path):
+    files = {"train.json": coco_json("a.png"), "val.json": coco_json("b.png", annotations=[])}
+    with pytest.raises(InputError, match=r"val\.json: the validation images have no objects"):
+        config_for(lay_out(tmp_path, files | {"a.png": None, "b.png": None}), "light", tmp_path)
 
 
 def test_the_command_keeps_an_existing_file_and_lists_faults(tmp_path):

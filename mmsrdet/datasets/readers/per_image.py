@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ...errors import InputError
 from ...progress import progress
+from ..images import SUFFIXES
 from ..records import Box, Labels, Record
 from .base import Reader, numbered_classes, numbered_lines, set_image, two_data_sets
 from .finding import (
@@ -27,6 +28,7 @@ from .finding import (
 from .roles import role_of, split_folder
 
 NUMBER = r"[-+]?[\d.,]+(?:[eE][-+]?\d+)?"
+UNLABELLED_FOLDERS = "folders of images with no label files, left out"
 _NOT_LABELS = re.compile(r"readme.*|licen[sc]e.*|.*classes|labelmap|labels|notes", re.IGNORECASE)
 _FILES_SAMPLED, _BYTES_SAMPLED = 20, 2048
 
@@ -62,7 +64,7 @@ class PerImageReader(Reader):
 
     def __init__(self, tree: Tree, label_files: list[str]) -> None:
         super().__init__(tree.root)
-        self.root = data_folder(tree.root)
+        self.tree, self.root = tree, data_folder(tree.root)
         self.label_files, self.spare_files = self._without_copies(label_files)
         self.folder = Path(os.path.commonpath({os.path.dirname(file) for file in self.label_files}))
         self.lists = self.find_lists()
@@ -228,6 +230,8 @@ class PerImageReader(Reader):
         _refuse_shared_images(labels.records)
         for image in filter(wanted.__contains__, unlabelled):
             self.add_unlabelled(labels, image)
+        if images is None and (folders_left := self._unlabelled_folders(split, records)):
+            labels.notes[UNLABELLED_FOLDERS] = folders_left
         if self.spare_files:
             labels.notes["copies of label files outside the label folder, left out"] = self.spare_files
         self.settle_classes(labels, records + others)
@@ -249,6 +253,16 @@ class PerImageReader(Reader):
         folders = sorted(set(map(os.path.dirname, used)))
         images = (path for folder in folders for paths in finder.listings.stems(folder).values() for path in paths)
         return [path for path in images if path not in used and stem_of(path) not in other_stems]
+
+    def _unlabelled_folders(self, split: str | None, records: list[Record]) -> list[str]:
+        """The folders of images that no label file is for, in this split or in none."""
+        used = {os.path.dirname(record.path) for record in records}
+        other_roles = {role_of(name) for name in self.by_folder if name != split}
+        samples = {os.path.dirname(path): path for path in self.tree.files(*SUFFIXES)}
+        roles = {folder: role_of(split_folder(self.tree.folders_of(path))) for folder, path in samples.items()}
+        # Where only the labels are in split folders, an image folder may serve another split.
+        unsure = other_roles | ({None} if other_roles else set())
+        return [folder for folder, role in roles.items() if folder not in used and role not in unsure]
 
     def _note_unlisted(self, labels: Labels, paths: dict[str, str], unlabelled: list[str]) -> None:
         listed = {path for split in self.lists for path in self._listed(split, Labels(""), paths)}
