@@ -8,12 +8,13 @@ from mmengine.hooks import RuntimeInfoHook
 from mmengine.model import is_model_wrapper
 from mmengine.runner import Runner
 
+from ..datasets.source import Source
 from ..errors import InputError
 from ..models.caps import grow_caps_in_predict
 from ..runs.checkpoints import safe_loading
 from ..runs.config_files import walk
 from .classes import class_counts, declared_classes
-from .config import bind_data
+from .config import bind_data, datasets_of
 from .data_checks import check_data
 from .runner import StageRunner
 
@@ -39,8 +40,9 @@ class GuestRunner(Runner):
         refuse_stages(cfg)
         cfg = Config(cfg.to_dict(), filename=cfg.filename)
         bind_data(cfg)
-        # Testing needs the training data only to learn the classes.
-        check_data(cfg, ("val",) if declared_classes(cfg) else ("train", "val"))
+        # A config that names its classes can be tested where its training data is not.
+        at_hand = all(Source.from_config(dataset).path.exists() for dataset in datasets_of(cfg, ["train"]))
+        check_data(cfg, ("train", "val") if at_hand or not declared_classes(cfg) else ("test",))
         with safe_loading():
             return super().from_cfg(cfg)
 

@@ -1,7 +1,6 @@
 """Building a config's model, opening a run's, and checking that one can carry on from the other."""
 
-from typing import Any
-
+from mmdet.models.detectors import BaseDetector
 from mmdet.registry import MODELS
 from mmengine import Config
 from mmengine.registry import init_default_scope
@@ -15,7 +14,7 @@ from ..state_dicts import load_weights
 
 
 @safe_loading()  # some stock detectors read a teacher's checkpoint as they are built
-def build_model(cfg: Config) -> Any:
+def build_model(cfg: Config) -> BaseDetector:
     """The config's model, with no weights loaded."""
     init_default_scope("mmdet")
     try:
@@ -24,23 +23,23 @@ def build_model(cfg: Config) -> Any:
         raise InputError(f"{cfg.filename or 'The config'}: the model cannot be built: {error}") from error
 
 
-def load_model(run: RunFolder) -> Any:
+def load_model(run: RunFolder) -> BaseDetector:
     """A finished run's model, on the CPU, in eval mode, and not accelerated."""
     model = build_model(run.config())
     load_weights(model, weights_of(read_checkpoint(run.weights)), run.weights)
     return model.eval()
 
 
-def detector_in(model: nn.Module) -> Any:
+def detector_in(model: nn.Module) -> BaseDetector:
+    """The detector that learns: `model` itself, or the student in it."""
     return model.trained_detector() if isinstance(model, TrainingModel) else model
 
 
-def _conventions(detector: Any) -> dict[str, Any]:
+def _conventions(detector: BaseDetector) -> dict[str, list]:
     """The settings that weights are trained to and that no checkpoint holds."""
-    pixels = detector.data_preprocessor
-    found = {
-        "input normalisation": [[one.tolist() for one in pixels.buffers()], vars(pixels).get("_channel_conversion")]
-    }
+    preprocessor = detector.data_preprocessor
+    mean_and_std = [buffer.tolist() for buffer in preprocessor.buffers()]
+    found = {"input normalisation": [mean_and_std, vars(preprocessor).get("_channel_conversion")]}
     for name, module in detector.named_modules():
         if anchors := getattr(getattr(module, "prior_generator", None), "base_anchors", None):
             found[f"{name} anchors"] = [level.tolist() for level in anchors]

@@ -41,6 +41,9 @@ def _check_order(stages: dict[str, Config]) -> None:
         raise InputError(f"stages.{last}.reuse: the last stage cannot be reused, as nothing would be trained")
     if stages[first].get("score_only") and not stages[first].get("reuse"):
         raise InputError(f"stages.{first}.score_only: there is no earlier stage whose weights it could score")
+    for name, stage in stages.items():
+        if stage.get("load_from") not in (None, stages[first].get("load_from")):
+            raise InputError(f"stages.{name}.load_from: a later stage starts from the one before; let that one `reuse`")
 
 
 def _check_model(stage: Config, reused: StoredWeights | None) -> None:

@@ -17,7 +17,7 @@ from ..errors import InputError
 
 
 def is_mixed(precision: str) -> bool:
-    """ "auto" is mixed only on a CPU with bfloat16 instructions, where it is about twice as fast."""
+    """With "auto", only on a CPU that has bfloat16 instructions, where it is about twice as fast."""
     if precision not in ("auto", "mixed", "float32"):
         raise InputError(f"precision is {precision!r}; choose 'auto', 'mixed' or 'float32'")
     if precision == "auto":

@@ -13,7 +13,8 @@ from mmengine.dist import broadcast, is_distributed, master_only
 from mmengine.logging import MMLogger
 from mmengine.model import MMDistributedDataParallel, is_model_wrapper
 from mmengine.runner import Runner
-from torch import nn
+from mmengine.visualization import Visualizer
+from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
 from ..errors import InputError
@@ -89,11 +90,12 @@ class StageRunner(Runner):
         return cls.from_cfg(cfg)
 
     @property
-    def bare_model(self) -> Any:
+    def bare_model(self) -> nn.Module:
+        """The model without its wrapper for several processes."""
         return self.model.module if is_model_wrapper(self.model) else self.model
 
     @staticmethod
-    def build_dataloader(dataloader: Any, *args: Any, **kwargs: Any) -> DataLoader:
+    def build_dataloader(dataloader: dict | DataLoader, *args: Any, **kwargs: Any) -> DataLoader:
         """Workers start anew in each epoch, with seeds that torch draws from the epoch's."""
         if isinstance(dataloader, dict):
             dataloader = {**dataloader, "persistent_workers": False}
@@ -110,7 +112,7 @@ class StageRunner(Runner):
                 handler.stream.reconfigure(errors="backslashreplace")  # for file names that are not UTF-8
         return logger
 
-    def build_visualizer(self, visualizer: Any = None) -> Any:
+    def build_visualizer(self, visualizer: dict | None = None) -> Visualizer:
         built = super().build_visualizer(visualizer and {**visualizer, "name": self.experiment_name})
         built.add_config = lambda *args, **kwargs: None  # the run folder has it
         return built
@@ -123,7 +125,7 @@ class StageRunner(Runner):
     def dump_config(self) -> None:
         """The run folder has the configs."""
 
-    def build_model(self, model: Any) -> nn.Module:
+    def build_model(self, model: dict | nn.Module) -> nn.Module:
         built = super().build_model(model)
         keep_boxes_in_float32(built)
         grow_caps_in_predict(built)
@@ -164,7 +166,8 @@ class StageRunner(Runner):
             self._validated_iter, self._validated_metrics = self.iter, kwargs["metrics"]
         if fn_name in ("after_val_epoch", "after_test_epoch"):
             # The log has room for neither the per-class figures nor, as they are no numbers, empty bins.
-            kwargs["metrics"] = {k: v for k, v in kwargs["metrics"].items() if v is not None and k.count("/") < 2}
+            figures = kwargs["metrics"].items()
+            kwargs["metrics"] = {name: value for name, value in figures if value is not None and name.count("/") < 2}
         super().call_hook(fn_name, **kwargs)
 
     def final_metrics(self) -> dict[str, Any]:
@@ -173,9 +176,9 @@ class StageRunner(Runner):
             return {}
         return self._validated_metrics if self._validated_iter == self.iter else self.val_loop.run()
 
-    def final_state(self) -> dict[str, Any]:
+    def final_state(self) -> dict[str, Tensor]:
         """The weights that were validated, which a hook such as `EMAHook` puts in place of the model's own."""
-        checkpoint = dict(meta={}, state_dict=self.bare_model.state_dict())
+        checkpoint: dict[str, dict] = dict(meta={}, state_dict=self.bare_model.state_dict())
         self.call_hook("before_save_checkpoint", checkpoint=checkpoint)
         return checkpoint["state_dict"]
 
@@ -189,7 +192,11 @@ class StageRunner(Runner):
         state = self.bare_model.state_dict()
         if broken := [key for key, value in state.items() if not value.isfinite().all()]:
             raise InputError(f"{broken[0]} is not finite, so {filename} is not saved; try a lower learning rate")
-        position = dict(epoch=self.epoch + by_epoch, iter=self.iter + (not by_epoch))
+        # The loop counts an epoch or a step as done only after its hooks have run.
+        if by_epoch:
+            position = dict(epoch=self.epoch + 1, iter=self.iter)
+        else:
+            position = dict(epoch=self.epoch, iter=self.iter + 1)
         runtime = {key: value for key, value in self.message_hub.runtime_info.items() if key != "cfg"}
         checkpoint = dict(
             meta=dict(position | (meta or {}), seed=self.seed, dataset_meta=self.train_dataloader.dataset.metainfo),

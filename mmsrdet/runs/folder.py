@@ -130,8 +130,8 @@ class RunFolder:
         if not (datasets := of_type(loader, "DetectionDataset") + stock):
             raise InputError(f"{self.config_file}: its {split}_dataloader has no DetectionDataset or CocoDataset")
         source = Source.from_config(datasets[0])
-        if not Path(source.data_root, source.ann_file).expanduser().exists():
-            raise InputError(f"{Path(source.data_root, source.ann_file)}: {self._advice_on_moved_data()}")
+        if not source.path.exists():
+            raise InputError(f"{source.path}: {self._advice_on_moved_data()}")
         labels = labels_of(source).with_classes(list(self.classes()))
         raise_all(f"The data of {self.path} cannot be used", labels.errors)
         return labels

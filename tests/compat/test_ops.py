@@ -83,7 +83,8 @@ def test_focal_loss_equals_mmdets_python_form():
     ("call", "named"),
     [
         (lambda boxes: ops.nms(boxes, torch.ones(1), 0.5, offset=1), "offset=1"),
-        (lambda boxes: ops.soft_nms(boxes, torch.ones(1)), "softnms"),
+        (lambda boxes: ops.soft_nms(boxes, torch.ones(1), offset=1), "soft_nms with offset=1"),
+        (lambda boxes: ops.bbox_overlaps(boxes, boxes), "op 'bbox_overlaps'"),
         (lambda _: ops.RoIAlign(2, pool_mode="max")(torch.ones(1, 1, 4, 4), torch.zeros(1, 5)), "pool_mode='max'"),
     ],
 )

@@ -162,9 +162,19 @@ def test_faults_of_data_and_config_come_together_before_anything_is_written(scen
     assert not (tmp_path / "run").exists()
 
 
+def test_validation_on_the_training_images_is_refused(scenes, tmp_path):
+    data = shutil.copytree(scenes, tmp_path / "data")
+    shutil.copyfile(data / "train.json", data / "val.json")
+    with pytest.raises(InputError, match=r"val\.json.*train"):
+        train(tiny_config(BASE, {"data_root": data}), tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
 def test_a_fault_in_a_late_stage_or_a_reused_run_is_found_first(base_run, quick, tmp_path):
     with pytest.raises(InputError, match="trainable has"):
         train(tiny_config(SR, quick | {"stages.finetune.model.trainable": ["heads"]}), tmp_path / "run")
+    with pytest.raises(InputError, match=r"stages\.sr\.load_from: a later stage"):
+        train(tiny_config(SR, quick | {"stages.sr.load_from": str(base_run.path)}), tmp_path / "run")
     names = ["warning", "no_entry", "limit_100", "limit_5", "limit_30"]
     options = {"stages.base.reuse": str(base_run.path), "classes": names, "model.roi_head.bbox_head.num_classes": 5}
     with pytest.raises(InputError, match=r"final\.pth: its classes are"):
@@ -183,7 +193,8 @@ def test_fine_tuning_on_other_classes_whose_ids_differ_between_splits(base_run, 
         box["category_id"] = {5: 90, 15: 5}[box["category_id"]]
     write(tmp_path / "val.json", json.dumps(coco))
     options = {"load_from": str(base_run.weights), "optim_wrapper.optimizer.lr": 0, "train_cfg.max_epochs": 1}
-    run = train(tiny_config(BASE, options | {"data_root": str(tmp_path)}), tmp_path / "run")
+    options |= {"data_root": str(tmp_path), "val_dataloader.dataset.keep_copies": True}
+    run = train(tiny_config(BASE, options), tmp_path / "run")
     key = "backbone.conv1.weight"
     assert torch.equal(weights(run.weights)[key], weights(base_run.weights)[key])
     assert run.config().classes == ("cat", "dog")
@@ -211,6 +222,7 @@ def test_a_tiny_model_overfits_a_few_images(tmp_path):
     options = {
         "data_root": str(tmp_path),
         "val_dataloader.dataset.split": "train",
+        "val_dataloader.dataset.keep_copies": True,
         "train_dataloader.dataset.pipeline.3.prob": 0.0,
         "default_hooks.checkpoint.interval": 1000,
         "model.backbone.norm_eval": True,
