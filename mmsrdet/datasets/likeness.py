@@ -55,12 +55,12 @@ def _same_pixels(first: Record, second: Record) -> bool:
         return True
     images = [thumbnail(open_record(record), _COMPARED_SIDE) for record in (first, second)]
     size = np.min([size_of(image) for image in images], axis=0).tolist()
-    images = [cv2.resize(image, size, interpolation=cv2.INTER_AREA).astype(np.float32) for image in images]
-    if np.array_equal(*images):
+    ours, theirs = (cv2.resize(image, size, interpolation=cv2.INTER_AREA).astype(np.float32) for image in images)
+    if np.array_equal(ours, theirs):
         return True
-    if np.abs(np.subtract(*map(cv2.mean, images))).max() > _COLOUR_NOISE:
+    if np.abs(cv2.mean(ours - theirs)).max() > _COLOUR_NOISE:
         return False
-    ours, theirs = (cv2.blur(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), (3, 3)) for image in images)
+    ours, theirs = (cv2.blur(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), (3, 3)) for image in (ours, theirs))
     if np.abs(ours - theirs).max() > _PIXEL_NOISE:
         return False
     our_slopes, their_slopes = (image[:, 3:] - image[:, :-3] for image in (ours, theirs))
@@ -116,10 +116,10 @@ def frame_order(record: Record) -> tuple[str, int]:
     return (f"{numbered[1]}#{numbered[3]}", int(numbered[2])) if numbered else (name, 0)
 
 
-def _are_neighbours(first: Record, second: Record) -> bool:
+def _are_neighbours(first: Record, second: Record, home: str) -> bool:
     """Whether two images that follow each other in a series are frames of a video, by their names or their looks."""
-    named = os.path.join(os.path.basename(os.path.dirname(first.path)), os.path.basename(_name_of(first)))
-    if _VIDEO_WORDS.intersection(words_of(named)):
+    # Only names under `home`, the folder of all the images, count: moving the data must not change its holdout.
+    if _VIDEO_WORDS.intersection(words_of(_name_of(first).removeprefix(home))):
         return True
     centre = _small(second)[5:-5, 5:-5]  # the camera may have moved
     return centre.std() > 0 and cv2.matchTemplate(_small(first), centre, cv2.TM_CCOEFF_NORMED).max() >= _NEXT_FRAME
@@ -139,7 +139,8 @@ class _Groups:
 
 def copy_groups(records: Sequence[Record]) -> np.ndarray:
     """(N,) group numbers, shared by images with equal thumbnails and by Roboflow's copies of one photo."""
-    groups, members = _Groups(len(records)), defaultdict(list)
+    groups = _Groups(len(records))
+    members: dict[bytes | str | int, list[int]] = defaultdict(list)
     for index, record in enumerate(records):
         members[_small(record).tobytes()].append(index)
         members[original_of(record) or index].append(index)
@@ -153,9 +154,10 @@ def scene_groups(records: Sequence[Record]) -> np.ndarray:
     groups = _Groups(len(records))
     groups.numbers = copy_groups(records)
     places = list(map(frame_order, records))
+    home = os.path.commonpath({os.path.dirname(record.path) for record in records})
     chain: list[int] = []
     for first, second in pairwise(sorted(range(len(records)), key=places.__getitem__)):
-        if places[first][0] == places[second][0] and _are_neighbours(records[first], records[second]):
+        if places[first][0] == places[second][0] and _are_neighbours(records[first], records[second], home):
             chain += [first, second]
         else:
             groups.join(chain)

@@ -10,7 +10,8 @@ from .checks import check_images
 from .decoding import Bands
 from .holdout import by_image, by_scene
 from .likeness import copies_in
-from .readers import Reader, open_data
+from .readers import open_data, open_topmost
+from .readers.base import TwoDataSets
 from .records import Labels
 
 COPIES = "validation or test images that training also has, not scored"
@@ -66,9 +67,6 @@ class Source:
     def path(self) -> Path:
         return Path(self.data_root).expanduser() / self.ann_file
 
-    def reader(self) -> Reader:
-        return open_data(self.path)
-
     def whole(self) -> "Source":
         """The split before any holdout is drawn or any copy is left out."""
         return Source(self.data_root, self.ann_file, self.images, self.split, bands=self.bands, exif=self.exif)
@@ -86,9 +84,17 @@ class Source:
         return labels
 
     def _read_whole(self) -> Labels:
-        reader = self.reader()
+        others = []
+        try:
+            reader = open_data(self.path)
+        except TwoDataSets as error:
+            if (topmost := open_topmost(self.path.absolute())) is None:
+                raise
+            reader, others = topmost, [f"{error} as ann_file"]
         split = None if self.ann_file and not reader.splits else self.split
         labels = reader.read(split, Path(self.data_root).expanduser() / self.images if self.images else None)
+        if others:
+            labels.notes[f"folders of several data sets, read as {reader.format}"] = others
         if not labels.records and not labels.errors:
             raise InputError(f"{labels.source}: holds no images" + (f" in its split {split!r}" if split else ""))
         check_images(labels, bands=self.bands, exif=self.exif)

@@ -47,8 +47,9 @@ def _saved_truth(results: Path) -> Labels | None:
     """What a run or a test was scored on, if `results` is its file."""
     file = results.with_name("truth.json")
     data = read_json(file) if results.name == "results.json" and file.is_file() else None
-    is_ours = isinstance(data, dict) and data.keys() == {"classes", "images"}
-    return Labels.from_data(data, str(file)) if is_ours else None
+    if isinstance(data, dict) and data.keys() == {"classes", "images"}:
+        return Labels.from_data(data, str(file))
+    return None
 
 
 def _split_of_run(reader: Reader, saved: Labels) -> str | None:

@@ -6,7 +6,7 @@ import pytest
 from made_data import BOX, YOLO_LINE, coco_json, lay_out, voc_xml
 
 from mmsrdet.datasets.readers.per_image import UNLABELLED_FOLDERS
-from mmsrdet.datasets.source import labels_of
+from mmsrdet.datasets.source import Source, labels_of
 from mmsrdet.datasets.splits import choose_splits, source_for
 from mmsrdet.errors import InputError
 
@@ -270,6 +270,7 @@ TRAIN = {"images/train/a.png": None, "labels/train/a.txt": YOLO_LINE}
             TRAIN | {"d.yaml": NAMES + "train: images/train\nval: images/val", "images/val/b.png": None},
             ["no image of `val` has a label file", "labels/val"],
         ),
+        ({"a.xml": voc_xml(), "b.xml": voc_xml(), "val.txt": "a"} | A, ["'val', is named for train"]),
         ({"README.txt": "Moths"} | A, ["found no labels"]),
     ],
 )
@@ -299,6 +300,19 @@ def test_yolo_images_with_no_label_file_are_background(tmp_path):
 def test_a_validation_folder_with_no_labels_is_never_scored_as_background(tmp_path):
     splits = choose_splits(lay_out(tmp_path, TRAIN | {"images/val/b.png": None}))
     assert splits.val.holdout and splits.train.whole().read().notes == {UNLABELLED_FOLDERS: [f"{tmp_path}/images/val"]}
+
+
+def test_a_config_for_a_folder_of_two_data_sets_reads_the_one_it_always_did_and_says_so(tmp_path):
+    lay_out(tmp_path, {"train.json": coco_json("a.png"), "Annotations/a.xml": voc_xml(name="fly")} | A)
+    labels = Source(str(tmp_path), split="train").read()
+    assert (list(labels.classes), list(labels.notes)) == (["moth"], ["folders of several data sets, read as coco"])
+
+
+def test_a_table_of_numbers_is_no_second_data_set_but_malformed_labels_are_errors(tmp_path):
+    files = {"Annotations/a.xml": voc_xml(), "camera/poses.txt": "1 0.5 0.5 0.1 0.1"}
+    assert source_for(lay_out(tmp_path / "voc", files | A), "train").read().format == "voc"
+    files = TRAIN | {"images/val/b.png": None, "labels/val/b.txt": "moth;1;2"}
+    assert "labels/val/b.txt:1" in problems_of(tmp_path / "yolo", files)
 
 
 def test_listed_splits_never_overlap_and_what_they_omit_is_told(tmp_path):

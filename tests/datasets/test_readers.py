@@ -167,6 +167,13 @@ def test_dontcare_is_a_region_and_no_class(files, tmp_path):
     assert (list(labels.classes), [ignore for _, _, ignore in boxes]) == (["moth"], [False, True])
 
 
+def test_one_name_in_two_encodings_is_one_class_and_old_mac_line_ends_read(tmp_path):
+    files = {"a.xml": voc_xml(name="caf\xe9"), "b.xml": voc_xml(name="cafe\u0301"), "a.png": None, "b.png": None}
+    assert boxes_in(tmp_path / "voc", files)[1] == [("caf\xe9", BOX, False)] * 2
+    files = {"data.yaml": "train: .\rnames: [moth]\r", "a.txt": YOLO_LINE.replace("\n", "\r"), "a.png": None}
+    assert boxes_in(tmp_path / "yolo", files)[1] == [("moth", BOX, False)]
+
+
 def test_a_voc_object_with_no_box_is_counted_but_another_shape_is_not_passed_over(tmp_path):
     bare = "<annotation><object><name>sky</name></object></annotation>"
     labels, boxes = boxes_in(tmp_path, {"a.xml": voc_xml(), "b.xml": bare, "a.png": None, "b.png": None})

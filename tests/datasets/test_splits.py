@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 from dataclasses import replace
 
 import cv2
@@ -41,6 +42,8 @@ def test_a_fifth_is_held_out_by_seed(tmp_path):
     voc(tmp_path, {f"{number:04}.png": None for number in range(20)})
     (train, val), (_, other) = sides(tmp_path), sides(tmp_path, 1)
     assert (len(train), len(val), len(train | val)) == (16, 4, 20)
+    assert val == set(sorted(train | val, key=lambda name: hashlib.sha256(f"0/{name[:4]}".encode()).digest())[:4])
+    assert sides(shutil.copytree(tmp_path, tmp_path.with_name("video frames"))) == (train, val)
     assert val == {os.path.basename(record.path) for record in choose_splits(tmp_path).val.read().records} != other
 
 

@@ -8,8 +8,9 @@ from ...files import PathLike, read_json
 from .base import Reader, two_data_sets
 from .coco import CocoFile, CocoFolder, coco_files
 from .dota import DotaReader
-from .finding import Tree, stem_of
+from .finding import Tree, child, files_in, stem_of
 from .kitti import KittiReader
+from .label_files import are_surely_labels
 from .per_image import PerImageReader
 from .tt100k import TT100KReader
 from .visdrone import VisDroneReader
@@ -45,6 +46,8 @@ def _open_folder(path: Path) -> Reader:
         for reader in PER_IMAGE_READERS
         if not (reader is YoloFolder and yamls) and (files := reader.label_files_in(tree))
     }
+    if len(per_image) + bool(coco or tt100k or yamls) > 1:
+        per_image = {reader: files for reader, files in per_image.items() if are_surely_labels(tree, files)}
     found = [*coco[:1], *tt100k, *yamls]
     found += [os.path.join(os.path.dirname(files[0]), f"*{reader.suffix}") for reader, files in per_image.items()]
     if len(found) > 1:
@@ -60,6 +63,21 @@ def _open_folder(path: Path) -> Reader:
     if len(coco) > 1 or (coco and stem_of(coco[0]).lower() not in _TT100K_FILES):
         return CocoFolder(tree, coco)
     return _open_file(Path(found[0]))
+
+
+def open_topmost(folder: Path) -> Reader | None:
+    """Of several data sets in a folder, the one that a config of version 0.2 means by it, if there is one."""
+    coco = [file for file in files_in(folder, (".json",)) if file.stem.lower() in ("train", "val", "valid", "test")]
+    coco += child(folder, "annotations").glob("instances_*.json")
+    if coco:
+        return CocoFolder(Tree(folder), list(map(str, coco)))
+    for name in _TT100K_FILES:
+        if (file := child(folder, f"{name}.json")).is_file():
+            return _open_file(file)
+    if voc := files_in(child(folder, "Annotations"), (".xml",)) or files_in(folder, (".xml",)):
+        return VocReader(Tree(folder), list(map(str, voc)))
+    yamls = files_in(folder, YAML)
+    return YoloReader(yamls[0]) if len(yamls) == 1 else None
 
 
 def open_data(data: PathLike) -> Reader:

@@ -26,8 +26,12 @@ def numbered_classes(names: Sequence[str]) -> dict[str, int]:
     return {name: number for number, name in enumerate(names, 1)}
 
 
-def two_data_sets(folder: Path, first: PathLike, second: PathLike) -> InputError:
-    return InputError(f"{folder}: holds two data sets, {first} and {second}; name the one to use")
+class TwoDataSets(InputError):
+    """A folder holds more than one data set."""
+
+
+def two_data_sets(folder: Path, first: PathLike, second: PathLike) -> TwoDataSets:
+    return TwoDataSets(f"{folder}: holds two data sets, {first} and {second}; name the one to use")
 
 
 def set_image(record: Record, matches: Sequence[str], expected: str) -> None:

@@ -17,6 +17,8 @@ _KEYS = ("images", "annotations", "categories")
 
 def _check_keys(path: Path, data: Any) -> None:
     present = data if isinstance(data, dict) else {}
+    if present.keys() - {"info", "licenses"} == {"images", "categories"}:  # a test set whose labels are withheld
+        present = present | {"annotations": []}
     absent = [f'"{key}"' for key in _KEYS if not isinstance(present.get(key), list)]
     if len(absent) == len(_KEYS):
         raise InputError(f'{path}: has neither the "images" and "annotations" of COCO nor the "imgs" of TT100K')
@@ -75,7 +77,7 @@ class CocoFile(Reader):
             if str(item["id"]) in records:
                 raise ValueError(f"id {item['id']} is used twice")
             width, height = int(item.get("width") or 0), int(item.get("height") or 0)
-            record = Record(item["id"], item.get("file_name", "").replace("\\", "/"), width, height, source)
+            record = Record(item["id"], str(item.get("file_name") or "").replace("\\", "/"), width, height, source)
             if not record.path:
                 record.no_image = f'{source}: images[{index}] has no "file_name"'
             records[str(item["id"])] = record
@@ -94,7 +96,7 @@ class CocoFile(Reader):
             labels.add(record, Box(names[category], corners, ignore, area, place=f": annotations[{index}]"))
 
         for key, add in ("categories", add_category), ("images", add_image), ("annotations", add_box):
-            for index, item in enumerate(self.data[key]):
+            for index, item in enumerate(self.data.get(key, ())):
                 try:
                     add(index, item)
                 except MALFORMED as error:

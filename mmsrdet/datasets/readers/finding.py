@@ -16,7 +16,7 @@ from .roles import role_of, roles_differ, split_folder
 MAX_FILES = 3_000_000
 LABEL_FOLDER = re.compile(r"annotations?|labels?|label_2|labeltxt.*", re.IGNORECASE)
 IMAGE_FOLDERS = ("jpegimages", "images", "image_2")
-_NOT_DATA = (".", "@eaDir", "__MACOSX")
+_NOT_DATA = (".", "@eaDir", "__MACOSX", "work_dirs")
 _LONGEST_ENDING = 6
 
 

@@ -46,7 +46,7 @@ def _is_from_the_benchmark(record: Record) -> bool:
 
 class KittiReader(PerImageReader):
     format = "kitti"
-    pattern = re.compile(rf"^[ \t]*[A-Za-z][^\s:]*([ \t]+{NUMBER}){{7,}}[ \t\r]*$", re.MULTILINE)
+    pattern = re.compile(rf"^[ \t]*[A-Za-z][^\s:]*([ \t]+{NUMBER}){{7,}}[ \t]*$", re.MULTILINE)
     known_classes = (*KITTI_CLASSES, *_OTHERS)
 
     def find_lists(self) -> dict[str, Path]:

@@ -1,6 +1,7 @@
 """The rules that hold for the labels of every format."""
 
 from ..records import Box, Labels, Record
+from .finding import composed
 from .roles import words_of
 
 _REGION_NAMES = ("dontcare", "donotcare", "ignore", "ignored", "ignoreregion", "ignoredregion", "ignoredregions")
@@ -17,6 +18,17 @@ def _make_regions(labels: Labels) -> None:
             if box.name in names:
                 record.boxes[index] = box._replace(ignore=True)
                 labels.note(f"boxes named {box.name!r}, taken as ignored regions", record, box)
+
+
+def _merge_spellings(labels: Labels) -> None:
+    """An accent may be stored apart from its letter in some files and with it in others."""
+    twins = {
+        name: composed(name) for name in labels.classes if composed(name) != name and composed(name) in labels.classes
+    }
+    for name in twins:
+        del labels.classes[name]
+    for record in labels.records if twins else ():
+        record.boxes = [box._replace(name=twins.get(box.name, box.name)) for box in record.boxes]
 
 
 def _drop_repeats(labels: Labels, record: Record) -> None:
@@ -44,6 +56,7 @@ def _refuse_fractions(labels: Labels) -> None:
 
 
 def tidy(labels: Labels) -> None:
+    _merge_spellings(labels)
     _make_regions(labels)
     for record in labels.records:
         _drop_repeats(labels, record)

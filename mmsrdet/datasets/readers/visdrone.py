@@ -15,7 +15,7 @@ _NAMES = (IGNORED_REGION, *VISDRONE_CLASSES, OTHERS)
 
 class VisDroneReader(PerImageReader):
     format = "visdrone"
-    pattern = re.compile(r"^[ \t]*(-?[\d.]+[ \t]*,[ \t]*){7}-?\d+[ \t\r,]*$", re.MULTILINE)
+    pattern = re.compile(r"^[ \t]*([-+\d.eE]+[ \t]*,[ \t]*){7}[-+\d.eE]+[ \t,]*$", re.MULTILINE)
     parses_all_splits = False
 
     def parse_line(self, line: str) -> Box:

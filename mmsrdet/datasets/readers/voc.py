@@ -10,7 +10,8 @@ from xml.etree import ElementTree
 from ...errors import InputError
 from ..records import Box, Corners, Labels, Record, rotated
 from .finding import LABEL_FOLDER
-from .per_image import PerImageReader, start_of
+from .label_files import start_of
+from .per_image import PerImageReader
 
 VOC_CLASSES = (
     *("aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow", "diningtable"),

@@ -1,5 +1,6 @@
 """YOLO labels: a text file of fractions for each image. A YAML file may name the classes and the splits."""
 
+import codecs
 import os
 import re
 from collections.abc import Mapping
@@ -32,7 +33,7 @@ from .roles import role_of, split_folder
 
 YAML = (".yaml", ".yml")
 MAX_CLASSES = 100_000
-_EMPTY = (None, "", "null", "~", [])
+_EMPTY: tuple = (None, "", "null", "~", [])
 _BACKGROUND = "images with no label file, kept as background"
 _NO_IMAGE = "label files with no image, left out"
 
@@ -94,11 +95,11 @@ def _add_classes(labels: Labels, names: Mapping[int, str]) -> None:
 
 
 def describes_a_data_set(file: str) -> bool:
-    """Whether a YAML file has classes and a split. A model's or a training run's has not."""
-    text = Path(file).read_bytes().removeprefix(b"\xef\xbb\xbf")
+    """Whether a YAML file names training images, or has classes and a split. A model's or a run's does not."""
+    text = Path(file).read_bytes().removeprefix(codecs.BOM_UTF8).replace(b"\r", b"\n")
     keys = {key.decode() for key in re.findall(rb"(?m)(?:^|[{,])\s*[\"']?(\w+)[\"']?\s*:", text)}
-    splits = [key for key in keys if role_of(key, exact=True)]
-    return bool(keys & {"names", "nc"}) and (bool(splits) or "path" in keys)
+    has_split = "path" in keys or any(role_of(key, exact=True) for key in keys)
+    return bool((has_split and keys & {"names", "nc"}) or re.search(rb"(?m)^train: *\S*/", text))
 
 
 class YoloReader(Reader):
@@ -164,7 +165,8 @@ class YoloReader(Reader):
         return Path(matches[0])
 
     def _records(self, split: str) -> list[Record]:
-        entries, records = self.data[split], {}
+        entries = self.data[split]
+        records: dict[str, Record] = {}
         for entry in entries if isinstance(entries, list) else [entries]:
             path = self._entry(str(entry))
             if path.is_dir() or path.suffix.lower() in SUFFIXES:
@@ -220,7 +222,7 @@ class YoloFolder(PerImageReader):
     """Label files with no YAML, as Darknet, LabelImg, CVAT and Label Studio write them."""
 
     format = "yolo"
-    pattern = re.compile(rf"^[ \t]*\d+(\.0*)?([ \t]+{NUMBER}){{4,}}[ \t\r]*$", re.MULTILINE)
+    pattern = re.compile(rf"^[ \t]*\d+(\.0*)?([ \t]+{NUMBER}){{4,}}[ \t]*$", re.MULTILINE)
     parses_all_splits = False
 
     def parse(self, record: Record, labels: Labels) -> None:
@@ -257,8 +259,8 @@ class YoloFolder(PerImageReader):
 
         folders = sorted(set(map(os.path.dirname, self.label_files)))
         names_files = {folder: self._names_file(folder) for folder in folders}
-        known = list(dict.fromkeys(filter(None, names_files.values())))
-        for file in known or [None]:
+        known: list[Path | None] = [file for file in dict.fromkeys(names_files.values()) if file] or [None]
+        for file in known:
             _add_classes(labels, names_in(file))
         orphans = [record for record in labels.records if not record.no_image and not os.path.exists(record.path)]
         if orphans and len(orphans) == sum(bool(record.label_file) for record in labels.records):
@@ -267,5 +269,5 @@ class YoloFolder(PerImageReader):
             labels.notes[_NO_IMAGE].append(record.label_file)
         labels.records = [record for record in labels.records if record.no_image or os.path.exists(record.path)]
         for record in progress(labels.records, "Reading labels"):
-            file = names_files.get(os.path.dirname(record.label_file)) or next(iter(known), None)
+            file = names_files.get(os.path.dirname(record.label_file)) or known[0]
             _add_boxes(record, labels, names_in(file), file or self.path)
