@@ -52,6 +52,40 @@ def tiny_config(name, options=None):
     return cfg
 
 
+def one_stage_config(kind):
+    """One of mmdet's one-stage detectors, on the tiny FPN."""
+    cfg, strides = tiny_config("baselines/fpn_r18.py"), [8, 16, 32, 64, 128]
+    anchors = dict(type="AnchorGenerator", octave_base_scale=2, scales_per_octave=1, ratios=[1.0], strides=strides)
+    focal, quality = (dict(type=name, use_sigmoid=True) for name in ("FocalLoss", "QualityFocalLoss"))
+    heads = dict(
+        retina=dict(type="RetinaHead", anchor_generator=anchors | dict(ratios=[0.5, 2.0]), loss_cls=focal),
+        fcos=dict(type="FCOSHead", strides=strides, norm_on_bbox=True),
+        atss=dict(type="ATSSHead", anchor_generator=anchors, loss_cls=focal),
+        gfl=dict(type="GFLHead", anchor_generator=anchors, loss_cls=quality),
+        rtmdet=dict(
+            type="RTMDetSepBNHead",
+            anchor_generator=dict(type="MlvlPointGenerator", offset=0, strides=strides),
+            bbox_coder=dict(type="DistancePointBBoxCoder"),
+            loss_cls=quality,
+            with_objectness=False,
+            share_conv=False,
+            exp_on_reg=True,
+            act_cfg=dict(type="SiLU"),
+        ),
+    )
+    assigner = dict(type="MaxIoUAssigner", pos_iou_thr=0.5, neg_iou_thr=0.4)
+    cfg.model = dict(
+        type="SingleStageDetector",
+        data_preprocessor=cfg.model.data_preprocessor,
+        backbone=cfg.model.backbone,
+        neck=dict(cfg.model.neck, start_level=1, add_extra_convs="on_output"),
+        bbox_head=dict(heads[kind], num_classes=3, in_channels=32, feat_channels=64, stacked_convs=1),
+        train_cfg=dict(assigner=assigner, allowed_border=-1, pos_weight=-1),
+        test_cfg=dict(nms_pre=60, score_thr=0.05, min_bbox_size=0, nms=dict(iou_threshold=0.6), max_per_img=50),
+    )
+    return cfg
+
+
 def write_shapes(folder):
     rng = np.random.default_rng(0)
     (folder / "images").mkdir()

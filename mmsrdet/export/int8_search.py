@@ -20,7 +20,7 @@ from .int8 import Quantiser
 _FIGURES = {"AP": "coco/bbox_mAP", "AP_s": "coco/bbox_mAP_s"}
 _MOST_LOST = 0.5  # points of either figure
 _MOST_LOST_SHARE = 0.1  # of the figure, which is the stricter limit for a poor model
-_LEAST_AGREEMENT = 90.0
+_LEAST_AGREEMENT = 95.0  # AP against the float32 file; a trained model had lost about half a point of real AP at 92
 _ERROR_LEFT = (1 / 2, 1 / 4, 1 / 8, 1 / 16, 1 / 32, 1 / 100)  # after each round of layers is put back in float
 _PROBES, _PROBE_SIDE = 6, 384
 

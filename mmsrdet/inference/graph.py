@@ -30,6 +30,10 @@ def _is_usual_resize(step: dict) -> bool:
     return step["type"] == "Resize" and method == ("cv2", "bilinear")
 
 
+def _is_usual_pad(step: dict) -> bool:
+    return step["type"] == "Pad" and step.get("padding_mode", "constant") == "constant"
+
+
 def _heads(detector: BaseDetector) -> list[tuple[nn.Module, Settings]]:
     """The head that reads every cell and then any RoI head, each with its settings."""
     if not isinstance(detector, TwoStageDetector):
@@ -52,8 +56,10 @@ def why_no_graph(detector: BaseDetector, pipeline: Sequence[dict]) -> str | None
         if "nms" in cfg and not is_plain_nms(cfg):
             return "it uses another kind of NMS than the plain one"
     steps = steps_of(pipeline)
+    if steps and _is_usual_pad(steps[-1]):
+        steps.pop()
     if len(steps) > 1 or not all(map(_is_usual_resize, steps)):
-        return "its test pipeline does more than one bilinear Resize"
+        return "its test pipeline does more than one bilinear Resize and then one constant Pad"
     if not inherits(detector.data_preprocessor, DetDataPreprocessor, "forward"):
         return "it has another data preprocessor"
     return None
@@ -72,6 +78,25 @@ def resized_shape(shape: Tensor, resize: dict) -> Tensor:
     return target.long().clamp(min=1)
 
 
+def _rounded_up(shape: Tensor, divisor: int) -> Tensor:
+    return (shape + divisor - 1) // divisor * divisor
+
+
+def padded_shape(shape: Tensor, pad: dict) -> Tensor:
+    """The (height, width) that mmcv's `Pad` with these settings makes of `shape`."""
+    if pad.get("size"):
+        width, height = pad["size"]
+        return torch.maximum(shape, shape.new_tensor([height, width]))
+    if pad.get("pad_to_square"):
+        shape = torch.maximum(shape, shape[[1, 0]])
+    return _rounded_up(shape, pad.get("size_divisor") or 1)
+
+
+def _padded(pixels: Tensor, extra: Tensor, value: float = 0) -> Tensor:
+    """With `extra` (rows, columns) at the bottom and right."""
+    return F.pad(pixels, (0, extra[1], 0, extra[0]), value=value)  # type: ignore[arg-type]
+
+
 class DetectionGraph(nn.Module):
     """`why_no_graph` must find nothing. Images are 8-bit BGR, and boxes are in their pixels."""
 
@@ -81,8 +106,9 @@ class DetectionGraph(nn.Module):
         super().__init__()
         self.detector = detector
         self.cap_area = cap_area_of(detector)
-        steps = steps_of(pipeline)
-        self.resize = steps[0] if steps and (steps[0].get("scale") or steps[0]["scale_factor"] != 1) else None
+        steps = {step["type"]: step for step in steps_of(pipeline)}
+        resize, self.pad = steps.get("Resize", {}), steps.get("Pad")
+        self.resize = resize if resize.get("scale") or resize.get("scale_factor", 1) != 1 else None
 
     def forward(self, image: Tensor) -> tuple[Tensor, ...]:
         """Boxes, scores and labels for one (H, W, 3) image."""
@@ -91,8 +117,9 @@ class DetectionGraph(nn.Module):
     def batch(self, images: Tensor, count: int) -> list[ScoredBoxes]:
         """The detections in each of (`count`, H, W, 3) images."""
         original = torch._shape_as_tensor(images)[1:3]
-        shape = resized_shape(original, self.resize) if self.resize else original
-        features, outputs = self.dense(self._prepare(images, shape))
+        resized = resized_shape(original, self.resize) if self.resize else original
+        shape = padded_shape(resized, self.pad) if self.pad else resized  # mmdet takes this padding as image
+        features, outputs = self.dense(self._prepare(images, resized, shape))
         heads = _heads(self.detector)
         if self.cap_area is not None:
             factor = cap_factor(original, self.cap_area)
@@ -108,20 +135,25 @@ class DetectionGraph(nn.Module):
             results.append(found)
         if not self.resize:
             return results
-        enlargement = (original / shape)[[1, 0, 1, 0]]
+        enlargement = (original / resized)[[1, 0, 1, 0]]
         return [found._replace(boxes=found.boxes * enlargement.to(found.boxes)) for found in results]
 
-    def _prepare(self, images: Tensor, shape: Tensor) -> Tensor:
+    def _prepare(self, images: Tensor, resized: Tensor, shape: Tensor) -> Tensor:
+        """The network's input, as the test pipeline and the data preprocessor make it."""
         settings = self.detector.data_preprocessor
+        order = [2, 1, 0] if settings._channel_conversion else [0, 1, 2]
         pixels = images.permute(0, 3, 1, 2)
-        pixels = (pixels[:, [2, 1, 0]] if settings._channel_conversion else pixels).float()
+        pixels = (pixels[:, order] if settings._channel_conversion else pixels).float()
         if self.resize:
-            pixels = F.interpolate(pixels, (shape[0], shape[1]), mode="bilinear").add(0.5).floor()  # type: ignore[arg-type]
+            pixels = F.interpolate(pixels, (resized[0], resized[1]), mode="bilinear").add(0.5).floor()  # type: ignore[arg-type]
+        if self.pad:
+            stated = self.pad.get("pad_val", 0)
+            colour = pixels.new_tensor(stated.get("img", 0) if isinstance(stated, dict) else stated)
+            colour = colour.expand(3)[order].view(3, 1, 1)
+            pixels = _padded(pixels - colour, shape - resized) + colour
         if settings._enable_normalize:
             pixels = (pixels - settings.mean) / settings.std
-        divisor = settings.pad_size_divisor
-        extra = (divisor - shape % divisor) % divisor
-        return F.pad(pixels, (0, extra[1], 0, extra[0]), value=settings.pad_value)  # type: ignore[arg-type]
+        return _padded(pixels, _rounded_up(shape, settings.pad_size_divisor) - shape, settings.pad_value)
 
     def dense(self, pixels: Tensor) -> tuple[Features, Sequence[Sequence[Tensor]]]:
         """The maps, and the outputs of the head that reads every cell."""

@@ -64,7 +64,9 @@ class TorchModel(Model):
             detector.to(device or default_device())
         except (RuntimeError, AssertionError) as error:
             raise InputError(f"the device {device!r} cannot be used: {error}") from None
-        return cls(detector, run.test_pipeline(), run.classes(), run.tile())
+        model = cls(detector, run.test_pipeline(), run.classes(), run.tile())
+        model.decoding = run.decoding()
+        return model
 
     @torch.inference_mode()
     def __call__(self, images: Sequence[np.ndarray]) -> list[Found]:

@@ -11,7 +11,6 @@ from torch import nn
 from ..models.layers import inherits, replace_modules
 from ..models.pooling import PyramidPool
 from .folding import fold_batch_norm
-from .process import keep_compiled_kernels  # noqa: F401
 from .roi_align import GatherRoIAlign
 
 _PROBE = 128, 128

@@ -12,7 +12,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _KERNEL_CACHES = ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY")
 
 
-def keep_compiled_kernels() -> list[str]:
+def _keep_compiled_kernels() -> list[str]:
     """oneDNN compiles a kernel for each layer and input size. Its 1024 places do not last an epoch of mixed sizes.
 
     The variables are read at the process's first convolution. Returns those that the user had not set.
@@ -27,7 +27,7 @@ def tune_process() -> None:
 
     It also stops glibc from returning each freed feature map to the system, to be faulted in again next step.
     """
-    keep_compiled_kernels()
+    _keep_compiled_kernels()
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 1 << 28)
@@ -39,7 +39,7 @@ def warming_up() -> Iterator[None]:
     """For a model's first run in someone else's process: most of the gain of `tune_process`, with no setting left."""
     # Once it has freed a block of up to 32 MB, glibc by itself keeps blocks of that size for reuse.
     np.empty(31 << 20, np.uint8)
-    added = keep_compiled_kernels()
+    added = _keep_compiled_kernels()
     try:
         yield
     finally:

@@ -5,12 +5,14 @@ from helpers import MIXED_BOXES, batch, model_of, parts, reached, tiny_config
 from mmdet.models.task_modules import MaxIoUAssigner
 from mmdet.structures.bbox import HorizontalBoxes, bbox_overlaps
 from mmengine.structures import InstanceData
+from torchvision.ops import box_iou
 
 from mmsrdet.datasets.transforms import RandomZoom
 from mmsrdet.engine.precision import keep_boxes_in_float32
 from mmsrdet.models import JitterSampler, NearestAnchorAssigner, QualityBBoxHead, RegionAwareAssigner
 from mmsrdet.models.assigners import gaussian_distance
 from mmsrdet.models.detections import ScoredBoxes
+from mmsrdet.models.fast import voting
 from mmsrdet.models.fast.voting import vote
 
 FAST = "sr/sr_fast_r18.py"
@@ -96,6 +98,45 @@ def test_only_near_boxes_of_the_class_vote():
     candidates = ScoredBoxes(candidates, scores, labels)
     voted = vote(candidates.take(torch.tensor([0, 4])), candidates, 0.6).boxes
     torch.testing.assert_close(voted, boxes([0.2, 0, 10.2, 10], [30, 30, 30, 30]))
+
+
+def crowd(count, side, seed=0):
+    """Boxes of 2 to 40 px in clumps of about eight."""
+    torch.manual_seed(seed)
+    clumps = torch.cat([torch.rand(count // 8 + 1, 2) * side, 2 + torch.rand(count // 8 + 1, 2) * 38], dim=1)
+    start, size = clumps[torch.randint(len(clumps), (count,))].split(2, dim=1)
+    corners = torch.cat([start, start + size], dim=1) + torch.randn(count, 4) * 0.15 * size.repeat(1, 2)
+    return ScoredBoxes(corners, torch.rand(count), torch.randint(2, (count,)))
+
+
+@pytest.mark.parametrize(("seed", "least"), enumerate([0.05, 0.3, 0.6, 0.9]))
+def test_voting_equals_a_plain_loop_however_far_from_the_corner(seed, least):
+    candidates = crowd(300, 150, seed)
+    candidates = candidates._replace(boxes=candidates.boxes + 30_000)
+    kept, exact, expected = candidates.take(torch.arange(0, 300, 5)), candidates.boxes.double(), []
+    for box, _, label in zip(*kept, strict=True):
+        near = (box_iou(box[None].double(), exact)[0] > least) & (candidates.labels == label)
+        expected.append(np.average(exact[near], axis=0, weights=candidates.scores[near].square()))
+    # One float32 step is 0.002 px out here.
+    assert vote(kept, candidates, least).boxes.numpy() == pytest.approx(np.array(expected), abs=0.002)
+
+
+def test_voting_compares_a_small_share_of_all_pairs(monkeypatch):
+    compared, paired_iou = [], voting._paired_iou
+    monkeypatch.setattr(voting, "_paired_iou", lambda a, b: compared.append(len(a)) or paired_iou(a, b))
+    candidates = crowd(16_000, 4000)
+    vote(candidates.take(torch.arange(2000)), candidates, 0.6)
+    assert 2000 <= sum(compared) < 0.01 * 2000 * 16_000
+
+
+def test_class_weights_reach_the_quality_loss():
+    head = QualityBBoxHead(
+        num_classes=1, in_channels=1, fc_out_channels=2, loss_cls=dict(type="CrossEntropyLoss", class_weight=[3, 0.5])
+    )
+    scores = torch.tensor([[0.6, 0.4], [0.1, 0.9]]).log()
+    rois, truth = torch.tensor([[0.0, 0, 0, 10, 10], [0, 50, 50, 60, 60]]), boxes([0, 0, 10, 10], [0, 0, 0, 0])
+    losses = head.loss(scores, torch.zeros(2, 4), rois, torch.tensor([0, 1]), torch.ones(2), truth)
+    assert losses["loss_cls"].item() == pytest.approx(-(3 * np.log(0.6) + 0.5 * np.log(0.9)) / 2)
 
 
 def test_a_score_is_the_geometric_mean_of_both_stages():

@@ -2,7 +2,7 @@ import copy
 
 import pytest
 import torch
-from helpers import CONFIGS, MIXED_BOXES, batch, model_of, parts, reached, tiny_config
+from helpers import CONFIGS, MIXED_BOXES, batch, model_of, one_stage_config, parts, reached, tiny_config
 from mmdet.registry import MODELS
 from mmengine import Config, ConfigDict
 
@@ -16,30 +16,9 @@ MAP_LOSSES = [FINE, dict(type="PKDLoss"), dict(type="CWDLoss"), dict(type="MGDLo
 LOGITS = dict(type="LogitDistillationLoss")
 
 
-def one_stage(kind):
-    fpn = detector("fpn")
-    shape = dict(num_classes=3, in_channels=32, feat_channels=32, stacked_convs=1)
-    strides = [8, 16, 32, 64, 128]
-    anchors = dict(type="AnchorGenerator", scales=[2], ratios=[1.0], strides=strides)
-    focal = dict(type="FocalLoss", use_sigmoid=True)
-    heads = dict(
-        retina=dict(type="RetinaHead", anchor_generator=anchors, loss_cls=focal, **shape),
-        fcos=dict(type="FCOSHead", strides=strides, **shape),
-    )
-    assigner = dict(type="MaxIoUAssigner", pos_iou_thr=0.5, neg_iou_thr=0.4)
-    return dict(
-        type="SingleStageDetector",
-        data_preprocessor=fpn["data_preprocessor"],
-        backbone=fpn["backbone"],
-        neck=dict(fpn["neck"], start_level=1, add_extra_convs="on_output"),
-        bbox_head=heads[kind],
-        train_cfg=dict(assigner=assigner, allowed_border=-1, pos_weight=-1),
-    )
-
-
 def detector(kind):
     if kind in ("retina", "fcos"):
-        return one_stage(kind)
+        return one_stage_config(kind).model.to_dict()
     if kind == "light":
         return load_config(CONFIGS / "imitation/light.py").model.to_dict()
     return tiny_config(
@@ -76,7 +55,8 @@ def test_levels_pair_by_stride_and_every_loss_reaches_the_student(wrap, student,
     model = wrap(student, teacher, MAP_LOSSES)
     assert [pair.stride for pair in model.pairs] == strides
     losses = model.loss(*batch(MIXED_BOXES, []))
-    assert 0 < losses["mask_coverage"] < 0.5
+    # The second image is empty, so the first alone has twice the share.
+    assert 0 < losses["mask_coverage"] == pytest.approx(model.loss(*batch(MIXED_BOXES))["mask_coverage"].item() / 2)
     for name in ("loss_imitation", "loss_pkd", "loss_cwd", "loss_mgd"):
         names = reached(model, losses[name])
         assert parts(names) >= {"student", "adapters"} and not any("head" in name for name in names)
@@ -146,6 +126,10 @@ def test_faults_stop_the_build_and_name_the_cause(wrap, tmp_path):
         wrap("light", "fpn", strides=[8])
     with pytest.raises(InputError, match=r"student gives a confidence.*teacher gives a softmax"):
         wrap("light", "base", [LOGITS])
+    with pytest.raises(InputError, match="scores of a student's SRRoIHead"):
+        wrap("sr", "base", [LOGITS])
+    with pytest.raises(InputError, match="kernel_size is 2"):
+        wrap("light", "base", adapter=dict(kernel_size=2))
     with pytest.raises(InputError, match=r"teacher's classes are \('a',\)"):
         wrap("base", "base", [LOGITS]).check_classes(["b"])
     wrap("base", "base").check_classes(["b"])  # features can be imitated across classes
