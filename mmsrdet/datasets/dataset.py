@@ -62,6 +62,7 @@ class DetectionDataset(BaseDetDataset):
         if options.get("test_mode"):
             metainfo["source"] = self.source.as_config()
         self.decoding = Decoding.from_data(metainfo["decoding"])
+        metainfo["decoding"] = self.decoding.as_data()  # plain data, as a stock Runner pickles it into checkpoints
         self.cell, self.survey_cell = cell, round(TILE_SIDE / _input_scale(pipeline))
         self.cache = ImageCache(0 if options.get("test_mode") else cache_mb)
         self.cache_owner: int | None = None
