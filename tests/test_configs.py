@@ -11,8 +11,11 @@ from mmsrdet.engine.config import load_config, stage_configs
 from mmsrdet.engine.models import build_model
 from mmsrdet.engine.testing import score_checkpoint
 from mmsrdet.engine.training import train
+from mmsrdet.evaluation.protocols import PROTOCOLS
+from mmsrdet.evaluation.results import read_results
+from mmsrdet.reports.run_sets import saved_truth
 from mmsrdet.runs.checkpoints import write_checkpoint
-from mmsrdet.runs.config_files import walk
+from mmsrdet.runs.config_files import of_type, walk
 
 SHIPPED = sorted(path for path in CONFIGS.rglob("*.py") if "_base_" not in path.parts)
 
@@ -42,6 +45,33 @@ def test_the_papers_configs_have_table_5s_thresholds_and_start_from_their_baseli
     assert all(cfg.model[key] == base.model[key] for key in ("backbone", "rpn_head", "train_cfg", "test_cfg"))
     assert all(head[key] == base.model.roi_head[key] for key in ("bbox_roi_extractor", "shared_head", "bbox_head"))
     assert cfg.val_evaluator.get("max_detections") == (100 if data == "coco" else None)
+
+
+@pytest.mark.parametrize(
+    ("stem", "scale", "flips"),
+    [
+        ("base_r50_coco", (1000, 600), True),
+        ("base_r50_voc", (1000, 600), True),
+        ("shuffledet_1x_kitti", (1248, 384), True),
+        ("base_r50_tt100k", (1600, 1600), False),
+    ],
+)
+def test_a_benchmarks_loaders_resize_alike_and_only_training_flips(stem, scale, flips):
+    cfg = load_config(named(stem))
+    for split in ("train", "val", "test"):
+        pipeline = cfg[f"{split}_dataloader"].dataset.pipeline
+        assert of_type(pipeline, "Resize") == [dict(type="Resize", scale=scale, keep_ratio=True)]
+        assert bool(of_type(pipeline, "RandomFlip")) == (flips and split == "train")
+
+
+def test_attached_sr_has_the_usual_later_stages_and_leaves_the_detector_as_it_was():
+    def plan(stages):
+        return [(name, cfg.model.trainable, cfg.train_cfg.max_epochs) for name, cfg in list(stages.items())[1:]]
+
+    attached, usual = (stage_configs(load_config(named(stem))) for stem in ("sr_fpn_r18", "sr_r18"))
+    assert attached["base"].to_dict() == load_config(named("fpn_r18")).to_dict()
+    assert plan(attached) == plan(usual)
+    assert plan(usual)[1] == ("finetune", ["small_predictor", "large_predictor"], 1)
 
 
 def without_downloads(cfg):
@@ -98,4 +128,7 @@ def test_a_benchmarks_config_trains_and_tests_on_its_samples(reference, tmp_path
     cfg = without_downloads(load_config(named(stem), options))
     run = train(cfg, tmp_path / "run")
     assert score_checkpoint(cfg, run.weights, tmp_path / "test") == run.metrics()
-    assert 0 <= run.metrics()[figure] <= 1
+    scored = saved_truth(run)
+    options = {key: value for key, value in cfg.val_evaluator.items() if key in ("score_thr", "max_detections")}
+    rescored = PROTOCOLS[cfg.val_evaluator.protocol](scored, read_results(run.results, scored), **options)
+    assert len(scored.records) == 2 and run.metrics()[figure] == pytest.approx(rescored[figure])

@@ -91,23 +91,34 @@ def scoring_rows(images: int) -> list[list[str]]:
     ]
 
 
-def _write_formats(root: Path, images: int) -> dict[str, Path]:
-    """One folder that reads as COCO, VOC and YOLO. The images are links to a few files."""
-    for name in ("images", "labels", "Annotations"):
-        (root / name).mkdir()
-    write_json(root / "coco.json", _coco(images, np.random.default_rng(0)))
-    (root / "yolo.yaml").write_text("train: images\nnames: [a]")
-    yolo_lines = "".join(f"0 0.{n + 1} 0.5 0.1 0.1\n" for n in range(_OBJECTS))
-    voc_objects = "".join(_VOC_OBJECT.format(left=50 * n + 1, right=50 * n + 42) for n in range(_OBJECTS))
+def _link_images(folder: Path, images: int) -> None:
+    """Blank images, most of which are links to a few files."""
+    folder.mkdir(parents=True)
     for number in range(images):
-        path, original = (root / f"images/{n}.jpg" for n in (number, number - number % _MOST_LINKS))
+        path, original = folder / f"{number}.jpg", folder / f"{number - number % _MOST_LINKS}.jpg"
         if path == original:
             Image.new("RGB", (640, 480)).save(path)
         else:
             os.link(original, path)
-        (root / f"labels/{number}.txt").write_text(yolo_lines)
-        (root / f"Annotations/{number}.xml").write_text(f"<annotation>\n{voc_objects}</annotation>")
-    return dict(COCO=root / "coco.json", VOC=root, YOLO=root / "yolo.yaml")
+
+
+def _write_labels(folder: Path, images: int, suffix: str, text: str) -> None:
+    folder.mkdir()
+    for number in range(images):
+        (folder / f"{number}{suffix}").write_text(text)
+
+
+def write_formats(root: Path, images: int) -> dict[str, Path]:
+    """A data set in each of three formats, by the format's name."""
+    coco, voc, yolo = root / "coco", root / "voc", root / "yolo"
+    for folder in (coco, voc, yolo):
+        _link_images(folder / "images", images)
+    write_json(coco / "labels.json", _coco(images, np.random.default_rng(0)))
+    voc_objects = "".join(_VOC_OBJECT.format(left=50 * n + 1, right=50 * n + 42) for n in range(_OBJECTS))
+    _write_labels(voc / "Annotations", images, ".xml", f"<annotation>\n{voc_objects}</annotation>")
+    _write_labels(yolo / "labels", images, ".txt", "".join(f"0 0.{n + 1} 0.5 0.1 0.1\n" for n in range(_OBJECTS)))
+    (yolo / "data.yaml").write_text("train: images\nnames: [a]")
+    return dict(COCO=coco / "labels.json", VOC=voc, YOLO=yolo / "data.yaml")
 
 
 def reading_rows(sizes: Sequence[int]) -> list[list[str]]:
@@ -115,7 +126,7 @@ def reading_rows(sizes: Sequence[int]) -> list[list[str]]:
     rows = [["Images", "COCO", "VOC", "YOLO"]]
     for images in sizes:
         with tempfile.TemporaryDirectory() as folder:
-            sources = [source_for(data, "train") for data in _write_formats(Path(folder), images).values()]
+            sources = [source_for(data, "train") for data in write_formats(Path(folder), images).values()]
             timings = [_timed(source.read) for source in sources]
         rows.append([f"{images:,}", *(f"{seconds:.1f} s" for seconds, _ in timings)])
     return rows

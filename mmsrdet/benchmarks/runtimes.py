@@ -87,18 +87,12 @@ class RunArm(NamedTuple):
         from torch.utils.flop_counter import FlopCounterMode
 
         from ..engine.models import load_model
-        from ..inference.torch_model import TorchModel
 
-        detector = load_model(self.run).requires_grad_(False)
-        if self.uses_sahi:
-            predictor = self._sahi_predictor()
-        else:
-            model = TorchModel(detector, self.run.test_pipeline(), {}, self.run.tile())
-            model.decoding = self.run.decoding()
-            predictor = Predictor(model, tile=self.tile)
+        parameters = sum(weight.numel() for weight in load_model(self.run).parameters())
+        predictor = self._sahi_predictor() if self.uses_sahi else Predictor(self.run.path, tile=self.tile)
         with FlopCounterMode(display=False) as counter:
             predictor(paths)
-        return Size(sum(weight.numel() for weight in detector.parameters()), counter.get_total_flops() / len(paths))
+        return Size(parameters, counter.get_total_flops() / len(paths))
 
     def figures(self) -> dict[str, float]:
         """COCO's figures in this runtime, in percent, on the run's validation images."""

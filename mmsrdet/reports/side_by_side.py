@@ -33,10 +33,10 @@ Marks = dict[str, Truth | Detections]  # by their key in `_COLOURS`, in the orde
 
 
 class Zoom(NamedTuple):
-    """A square window, and the object that it is about."""
+    """A square window, and the number of the object that it is about."""
 
     window: np.ndarray
-    box: np.ndarray
+    number: int
 
     def holds(self, box: np.ndarray) -> bool:
         return bool((box[:2] >= self.window[:2]).all() and (box[2:] <= self.window[2:]).all())
@@ -55,7 +55,8 @@ def zooms_on(boxes: np.ndarray, width: int, height: int) -> list[Zoom]:
     """On the smallest objects, each of which no earlier window holds."""
     zooms: list[Zoom] = []
     areas = (boxes[:, 2:] - boxes[:, :2]).prod(1)
-    for box in boxes[areas.argsort(kind="stable")]:
+    for number in areas.argsort(kind="stable").tolist():
+        box = boxes[number]
         if any(zoom.holds(box) for zoom in zooms):
             continue
         side = min(max(3 * (box[2:] - box[:2]).max(), 32), width, height)
@@ -63,17 +64,19 @@ def zooms_on(boxes: np.ndarray, width: int, height: int) -> list[Zoom]:
         if len(zooms) == _CROPS or (zooms and plain_to_see):
             break
         corner = ((box[:2] + box[2:] - side) / 2).clip(0, [width - side, height - side])
-        zooms.append(Zoom(np.concatenate([corner, corner + side]), box))
+        zooms.append(Zoom(np.concatenate([corner, corner + side]), number))
     return zooms
 
 
-def caption(box: np.ndarray, marks: Marks, names: Sequence[str]) -> list[str]:
-    """What became of the object at `box`, by class. Names go under a crop, as in a crowd they would hide it."""
+def caption(objects: np.ndarray, number: int, marks: Marks, names: Sequence[str]) -> list[str]:
+    """The marks that lie on one of the (N, 4) objects more than on any other, with their classes.
+
+    Names go under a crop, as in a crowd they would hide it.
+    """
     entries = []
     for kind, part in marks.items():
-        # A neighbour's hit or miss is not this object's.
-        least = dict(hit=STRONG, miss=0.999, truth=0.999).get(kind, WEAK)
-        labels = part.label[overlaps(box[None], part.boxes)[0] >= least]
+        overlap = overlaps(part.boxes, objects)
+        labels = part.label[(overlap.argmax(1) == number) & (overlap[:, number] >= WEAK)]
         prefix = "" if kind == "truth" else f"{kind}: "
         entries += [prefix + names[label] for label in dict.fromkeys(labels.tolist())]
     lines = [line for entry in entries for line in textwrap.wrap(entry, _CAPTION_COLUMNS)]
@@ -119,13 +122,13 @@ def _figure(image: Windowed, panels: Sequence[tuple[str, Marks]], objects: Truth
         above = figure.add_subplot(grid[0, first : first + _CROPS], title=title)
         whole.draw(above, marks, linewidth=1.5 if len(objects) < 50 else 0.8)
         for place, (zoom, crop) in enumerate(zip(zooms, crops, strict=True)):
-            number = str(place + 1)
+            tag = str(place + 1)
             outline(above, zoom.window[None], "white", linewidth=0.7)
-            above.text(*zoom.window[:2], number, color="white", size=8, va="top")
+            above.text(*zoom.window[:2], tag, color="white", size=8, va="top")
             below = figure.add_subplot(grid[1, first + place])
             crop.draw(below, marks, linewidth=1.5)
-            below.set_title(number, size=8, pad=2)
-            below.set_xlabel("\n".join(caption(zoom.box, marks, names)), size=7.5)
+            below.set_title(tag, size=8, pad=2)
+            below.set_xlabel("\n".join(caption(objects.boxes, zoom.number, marks, names)), size=7.5)
     legend = [Patch(color=colour, label=kind) for kind, colour in _COLOURS.items()]
     figure.legend(handles=legend, loc="outside lower center", ncols=len(legend), frameon=False)
     return figure

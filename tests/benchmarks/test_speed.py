@@ -8,10 +8,11 @@ from types import SimpleNamespace
 import cv2
 import numpy as np
 import pytest
+import torch
 from helpers import CONFIGS, TINY, tool, untrained_run
 
 from mmsrdet.benchmarks import runtimes, turns
-from mmsrdet.benchmarks.data_speed import _write_formats, scoring_rows
+from mmsrdet.benchmarks.data_speed import scoring_rows, write_formats
 from mmsrdet.benchmarks.runtimes import RunArm, Stopwatch
 from mmsrdet.benchmarks.scaling import Load, scaling_rows, write_load
 from mmsrdet.benchmarks.speed import collage
@@ -26,9 +27,7 @@ def test_a_collage_repeats_images_at_their_own_size(scenes):
 
 
 def test_flops_are_those_of_the_convolutions_and_count_tiles(tmp_path):
-    import torch
-
-    run = untrained_run(load_config(CONFIGS / "imitation/light.py"), tmp_path)
+    run = untrained_run(load_config(CONFIGS / "imitation/light_teacher_r18.py"), tmp_path)
     model, multiply_adds = load_model(run), []
     for layer in model.modules():
         if isinstance(layer, torch.nn.Conv2d):
@@ -101,6 +100,6 @@ def test_scaling_measures_a_step_and_a_validation():
 def test_the_data_benchmarks_compare_like_with_like(tmp_path):
     _, theirs, ours = scoring_rows(5)
     assert ours[-1] == theirs[-1] != "0.000000"
-    for data in _write_formats(tmp_path, 3).values():
+    for data in write_formats(tmp_path, 3).values():
         labels = source_for(data, "train").read()
         assert (labels.errors, [len(record.boxes) for record in labels.records]) == ([], [7, 7, 7])

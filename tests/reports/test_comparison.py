@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import tool, variant
+from helpers import variant
+from in_process import printed_by
 
 from mmsrdet.errors import InputError
 from mmsrdet.evaluation.protocols import PROTOCOLS
@@ -84,8 +85,8 @@ def test_runs_that_saved_no_truth_are_compared_by_the_data_that_they_name(base_r
 
 def test_the_command_prints_by_size_and_class_with_an_unlisted_baseline(run_that_finds):
     runs = run_that_finds("all", True).path, "--baseline", run_that_finds("none", False).path
-    done = tool("benchmark_table", *runs, "--format", "csv", "--per-class", "AP_s")
-    none, every = csv.DictReader(io.StringIO(done.stdout))
+    printed = printed_by("benchmark_table", *runs, "--format", "csv", "--per-class", "AP_s")
+    none, every = csv.DictReader(io.StringIO(printed))
     assert list(every)[:7] == ["Run", "AP", "AP_50", "AP_s", "AP_m", "AP_l", "AP_s/limit_30"]
     assert (none["Run"], every["AP_s"], every["ΔAP_s (95%)"]) == ("none", "100.0", "'+100.0 (+100.0, +100.0)")
 

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 import torch
-from helpers import CONFIGS, batch, tool
+from helpers import CONFIGS, batch
+from in_process import printed_by
 from made_data import write
 from PIL import Image
 from torch import nn
@@ -20,8 +21,8 @@ from mmsrdet.runs.config_files import read_config
 
 
 def test_the_supplements_discrepancies(tmp_path):
-    done = tool("receptive_field", "--field", 291, 16, "--format", "csv", "--plot", tmp_path / "8.png")
-    assert done.stdout.splitlines()[1].endswith(",291,16,1.95,0.97") and Image.open(tmp_path / "8.png").width == 650
+    printed = printed_by("receptive_field", "--field", 291, 16, "--format", "csv", "--plot", tmp_path / "8.png")
+    assert printed.splitlines()[1].endswith(",291,16,1.95,0.97") and Image.open(tmp_path / "8.png").width == 650
     w = np.array([1, 7, 100])
     assert drrf(Field(291, 16), w) == pytest.approx(2 - w / (291 / 16 - 1 + w))  # (7)
     assert drrf(Field(291, 16), w, 582) == pytest.approx(1 - 1 / (582 / 16 - 1 + w))  # (8)
@@ -53,8 +54,8 @@ def test_feature_distances(sr_run):
 def test_the_mask_shrinks_as_psi_grows(fast_run, tmp_path):
     cells = [int(axes.get_title().split()[-2]) for axes in mask_figure(fast_run, [0.1, 0.5, 0.9]).axes]
     assert cells[0] > cells[1] > cells[2] > 0
-    done = tool("feature_pictures", fast_run.path, "--out", tmp_path, "--count", 1, "--psi", 0.5)
-    assert [Image.open(path).width for path in done.stdout.split()] == [340, 5 * 170]  # one panel, and five
+    printed = printed_by("feature_pictures", fast_run.path, "--out", tmp_path, "--count", 1, "--psi", 0.5)
+    assert [Image.open(path).width for path in printed.split()] == [340, 5 * 170]  # one panel, and five
 
 
 def test_crops_go_to_the_smallest_objects_and_stay_in_the_image():
@@ -82,7 +83,7 @@ def crowd(names):
 
 def test_in_a_crowd_a_crop_is_captioned_with_its_own_objects_fate():
     _, truth, found = crowd(["moth", "fly"])
-    captions = [caption(box, marks_of(truth, found, 2), ["moth", "fly"]) for box in truth.boxes[:2]]
+    captions = [caption(truth.boxes, number, marks_of(truth, found, 2), ["moth", "fly"]) for number in (0, 1)]
     assert captions == [["hit: moth"], ["miss: moth", "false alarm: fly"]]
 
 
@@ -110,6 +111,6 @@ def test_a_figure_replaces_only_an_earlier_one_of_its_kind(tmp_path, suffix):
     dict(diagnose="misses.png", side_by_side="01_val_000001.png", feature_pictures="roi_features.png").items(),
 )
 def test_no_tool_draws_over_a_users_picture(base_run, tmp_path, name, file):
-    done = tool(name, base_run.path, "--out", write(tmp_path / file, "mine").parent)
-    assert "would be overwritten" in done.stderr
+    with pytest.raises(InputError, match="would be overwritten"):
+        printed_by(name, base_run.path, "--out", write(tmp_path / file, "mine").parent)
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {file: "mine"}

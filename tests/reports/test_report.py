@@ -4,7 +4,8 @@ import shutil
 import subprocess
 
 import pytest
-from helpers import tool, variant
+from helpers import variant
+from in_process import printed_by
 from made_data import write
 
 from mmsrdet.benchmarks.speed import measure_rows
@@ -56,9 +57,9 @@ def test_without_the_images_the_rest_is_kept_and_other_files_are_safe(base_run, 
 
 def test_the_diagnosis_command(run_that_finds, tmp_path):
     run = run_that_finds("all", True)
-    done = tool(
+    printed = printed_by(
         "diagnose", run.path, "--group", "limits", "limit_30", "limit_5", "--format", "csv", "--out", tmp_path / "out"
     )
-    head, everything, limits = (line.split(",") for line in done.stdout.splitlines()[:3])
+    head, everything, limits = (line.split(",") for line in printed.splitlines()[:3])
     assert head[3] == "Found" and everything[2] == everything[3] and limits[0] == "limits"
     assert len(list(tmp_path.glob("out/*.png"))) == 3

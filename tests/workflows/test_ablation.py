@@ -2,7 +2,8 @@ import csv
 import io
 
 import pytest
-from helpers import CONFIGS, tiny_config, tool, weights
+from helpers import CONFIGS, tiny_config, weights
+from in_process import printed_by
 from made_data import write
 
 from mmsrdet.engine.config import load_config
@@ -37,8 +38,8 @@ def test_one_command_trains_what_is_missing_and_prints_the_table(quick, tmp_path
     written = (sr.path / "sr/final.pth").stat().st_mtime_ns
     options = ["--seeds", 0, 1, "--baseline", "base", "--work-dir", out, "--format", "csv", "--cfg-options"]
     options += [f"{key}={value}" for key, value in quick.items()]
-    done = tool("ablate", configs / "a_sr.py", configs / "base.py", *options)
-    rows = list(csv.DictReader(io.StringIO(done.stdout[done.stdout.index("Run,") :])))
+    printed = printed_by("ablate", configs / "a_sr.py", configs / "base.py", *options)
+    rows = list(csv.DictReader(io.StringIO(printed[printed.index("Run,") :])))
     assert [(row["Run"], "±" in row["AP"], bool(row["ΔAP (95%)"])) for row in rows] == [
         ("a_sr", True, True),
         ("base", True, False),

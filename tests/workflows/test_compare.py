@@ -1,15 +1,14 @@
 """Results files, and the tables in the docs that are printed from them."""
 
 import re
-import runpy
 import shlex
 import shutil
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
 from helpers import ROOT
+from in_process import printed_by
 from made_data import write
 
 from mmsrdet.errors import InputError
@@ -101,11 +100,9 @@ PRINTED = re.findall(r"^<!-- benchmark_table (.*) -->\n\n((?:\|.*\n)+)", RESULTS
 
 
 @pytest.mark.parametrize(("arguments", "shown"), PRINTED, ids=[arguments for arguments, _ in PRINTED])
-def test_a_table_in_the_docs_is_what_its_command_prints(arguments, shown, monkeypatch, capsys):
+def test_a_table_in_the_docs_is_what_its_command_prints(arguments, shown, monkeypatch):
     monkeypatch.chdir(ROOT)
-    monkeypatch.setattr(sys, "argv", ["benchmark_table", *shlex.split(arguments)])
-    runpy.run_path("tools/analysis/benchmark_table.py")["main"]()
-    assert capsys.readouterr().out == shown
+    assert printed_by("benchmark_table", *shlex.split(arguments)) == shown
 
 
 def test_every_table_of_figures_in_the_docs_has_a_file_and_every_row_its_config():
