@@ -53,7 +53,8 @@ def softnms(
     """Soft-NMS (Bodla et al. 2017). `method` is 0 for plain, 1 for linear and 2 for Gaussian."""
     if offset != 0:
         _refuse(f"soft_nms with offset={offset}")
-    places, kept = torch.arange(len(boxes)), []
+    places = torch.arange(len(boxes))
+    kept: list[int] = []
     while len(places):
         top = int(scores.argmax())
         dets[len(kept)] = torch.cat([boxes[places[top]], scores[top, None]])

@@ -108,7 +108,7 @@ class StageRunner(Runner):
         logger = super().build_logger(*args, **kwargs)
         logger.addFilter(lambda record: not _NOISE.match(str(record.msg)))
         for handler in logger.handlers:
-            if isinstance(handler, logging.FileHandler):
+            if isinstance(handler, logging.FileHandler) and handler.stream:
                 handler.stream.reconfigure(errors="backslashreplace")  # for file names that are not UTF-8
         return logger
 
@@ -198,7 +198,7 @@ class StageRunner(Runner):
         else:
             position = dict(epoch=self.epoch, iter=self.iter + 1)
         runtime = {key: value for key, value in self.message_hub.runtime_info.items() if key != "cfg"}
-        checkpoint = dict(
+        checkpoint: dict[str, Any] = dict(
             meta=dict(position | (meta or {}), seed=self.seed, dataset_meta=self.train_dataloader.dataset.metainfo),
             state_dict=state,
             message_hub=dict(log_scalars={}, runtime_info=runtime, resumed_keys=dict.fromkeys(runtime, True)),
