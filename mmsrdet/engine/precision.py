@@ -16,12 +16,18 @@ from torch.utils._pytree import tree_map_only
 from ..errors import InputError
 
 
+def has_fast_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
 def is_mixed(precision: str) -> bool:
     """With "auto", only on a CPU that has bfloat16 instructions, where it is about twice as fast."""
     if precision not in ("auto", "mixed", "float32"):
         raise InputError(f"precision is {precision!r}; choose 'auto', 'mixed' or 'float32'")
     if precision == "auto":
-        return get_device() == "cpu" and torch.cpu._is_avx512_bf16_supported()
+        return get_device() == "cpu" and has_fast_bfloat16(torch.device("cpu"))
     return precision == "mixed"
 
 

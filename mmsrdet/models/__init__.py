@@ -3,7 +3,11 @@
 from .assigners import NearestAnchorAssigner, RegionAwareAssigner
 from .backbones.mobilenet import MobileNetV1, MobileNetV1Head
 from .backbones.narrow_res5 import NarrowRes5
+from .backbones.timm_features import TimmBackbone
 from .backbones.vgg import VGGBackbone, VGGHead
+from .fast.cell_assigner import BestCellsAssigner
+from .fast.neck import TopDownNeck
+from .fast.proposal_head import ProposalHead
 from .fast.quality_head import QualityBBoxHead
 from .fast.samplers import JitterSampler
 from .fast.sparse_rpn_head import SparseRPNHead
@@ -22,6 +26,7 @@ from .sr.roi_head import SRRoIHead
 from .sr.target import SRTargetNeck
 
 __all__ = [
+    "BestCellsAssigner",
     "BottleneckGenerator",
     "CWDLoss",
     "FeatureImitationLoss",
@@ -35,6 +40,7 @@ __all__ = [
     "NearestAnchorAssigner",
     "PKDLoss",
     "PerceptualGANGenerator",
+    "ProposalHead",
     "QualityBBoxHead",
     "RegionAwareAssigner",
     "SRAdversarialLoss",
@@ -47,6 +53,8 @@ __all__ = [
     "ShuffleDetBackbone",
     "ShuffleDetHead",
     "SparseRPNHead",
+    "TimmBackbone",
+    "TopDownNeck",
     "VGGBackbone",
     "VGGHead",
     "VotingRoIHead",

@@ -10,6 +10,7 @@ from torch import nn
 
 from ..models.layers import inherits, replace_modules
 from ..models.pooling import PyramidPool
+from .depthwise import DepthwiseConv2d, has_slow_backward
 from .folding import fold_batch_norm
 from .roi_align import GatherRoIAlign
 
@@ -17,15 +18,17 @@ _PROBE = 128, 128
 
 
 def _gathering(layer: RoIAlign) -> nn.Module | None:
-    if type(layer) is RoIAlign and layer.aligned and (layer.sampling_ratio, layer.pool_mode) == (0, "avg"):
-        return GatherRoIAlign(layer.output_size, layer.spatial_scale)
+    if type(layer) is RoIAlign and layer.aligned and layer.pool_mode == "avg":
+        return GatherRoIAlign(layer.output_size, layer.spatial_scale, layer.sampling_ratio)
     return None
 
 
 def accelerate(model: nn.Module) -> None:
-    """Switch `model` to channels-last convolutions and the gathering RoIAlign. It can still be trained."""
+    """Switch `model` to channels-last convolutions, the gathering RoIAlign and quicker depthwise gradients."""
     model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     replace_modules(model, _gathering)
+    for layer in filter(has_slow_backward, model.modules()):
+        layer.__class__ = DepthwiseConv2d  # in place, so that its weights, hooks and flags stay
 
 
 def streamline(detector: BaseDetector) -> None:

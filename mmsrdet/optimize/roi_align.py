@@ -13,9 +13,9 @@ from torch import Tensor, nn
 def _taps(start: Tensor, size: Tensor, samples: Tensor, bins: int, cells: int) -> tuple[Tensor, Tensor]:
     """Along one axis: the cells that each bin reads and their weights, both (R, P, 2S)."""
     start, size, samples = start[:, None, None], size[:, None, None], samples[:, None, None]
-    step = torch.arange(int(samples.max()))
-    at = start + (torch.arange(bins)[:, None] + (step + 0.5) / samples) * (size / bins)
-    share = ((step < samples) & (at >= -1) & (at <= cells) & (size > 0)) / samples
+    step = torch.arange(max(int(samples.max()), 1))
+    at = start + (torch.arange(bins)[:, None] + (step + 0.5) / samples.clamp(min=1)) * (size / bins)
+    share = ((step < samples) & (at >= -1) & (at <= cells)) / samples.clamp(min=1)
     at = at.clamp(0, cells - 1)
     low = at.long()
     past = at - low
@@ -23,13 +23,18 @@ def _taps(start: Tensor, size: Tensor, samples: Tensor, bins: int, cells: int) -
     return index, torch.cat([(1 - past) * share, past * share], dim=-1)
 
 
-def roi_align(features: Tensor, rois: Tensor, output_size: tuple[int, int], scale: float) -> Tensor:
-    """torchvision's `roi_align(aligned=True, sampling_ratio=0)`, in channels-last layout."""
+def roi_align(
+    features: Tensor, rois: Tensor, output_size: tuple[int, int], scale: float, sampling_ratio: int = 0
+) -> Tensor:
+    """torchvision's `roi_align(aligned=True)`, in channels-last layout."""
     _, channels, height, width = features.shape
     rows, columns = output_size
     table = features.permute(0, 2, 3, 1).reshape(-1, channels)
     start, size = rois[:, 1:3] * scale - 0.5, (rois[:, 3:5] - rois[:, 1:3]) * scale
-    samples = (size / torch.tensor([columns, rows])).ceil().clamp(min=1)
+    if sampling_ratio > 0:
+        samples = torch.full_like(size, sampling_ratio)
+    else:
+        samples = (size / torch.tensor([columns, rows])).ceil().clamp(min=0)  # none for a RoI of no size
     # RoIs go in groups of like size, so that small ones are not padded to the largest one's taps.
     groups, order = samples.amax(1).log2().ceil().sort(stable=True)
     indices, weights, lengths = [], [], []
@@ -50,14 +55,17 @@ def roi_align(features: Tensor, rois: Tensor, output_size: tuple[int, int], scal
 
 
 class GatherRoIAlign(nn.Module):
-    """Takes the place of mmcv's `RoIAlign` with its default options."""
+    """Takes the place of mmcv's `RoIAlign` with `aligned=True` and average pooling."""
 
-    def __init__(self, output_size: tuple[int, int], spatial_scale: float) -> None:
+    def __init__(self, output_size: tuple[int, int], spatial_scale: float, sampling_ratio: int = 0) -> None:
         super().__init__()
         self.output_size = output_size
         self.spatial_scale = spatial_scale
+        self.sampling_ratio = sampling_ratio
 
     def forward(self, features: Tensor, rois: Tensor) -> Tensor:
         if features.is_cpu and len(rois):
-            return roi_align(features, rois, self.output_size, self.spatial_scale)
-        return torchvision.ops.roi_align(features, rois, self.output_size, self.spatial_scale, 0, aligned=True)
+            return roi_align(features, rois, self.output_size, self.spatial_scale, self.sampling_ratio)
+        return torchvision.ops.roi_align(
+            features, rois, self.output_size, self.spatial_scale, self.sampling_ratio, aligned=True
+        )
