@@ -31,9 +31,14 @@ def _small(record: Record) -> np.ndarray:
     return record.thumbnail
 
 
+def _halved(thumbnails: np.ndarray) -> np.ndarray:
+    """(N, 256) from (N, 32, 32)."""
+    return thumbnails.reshape(-1, 16, 2, 16, 2).mean((2, 4), np.float32).reshape(len(thumbnails), -1)
+
+
 def _unit_vectors(thumbnails: np.ndarray) -> np.ndarray:
     """(N, 256) from (N, 32, 32), such that their products are correlations. A blank image's is zero."""
-    vectors = thumbnails.reshape(-1, 16, 2, 16, 2).mean((2, 4), np.float32).reshape(len(thumbnails), -1)
+    vectors = _halved(thumbnails)
     vectors -= vectors.mean(1, keepdims=True)
     return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-3)
 
@@ -60,10 +65,10 @@ def _same_pixels(first: Record, second: Record) -> bool:
         return True
     if np.abs(cv2.mean(ours - theirs)).max() > _COLOUR_NOISE:
         return False
-    ours, theirs = (cv2.blur(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), (3, 3)) for image in (ours, theirs))
-    if np.abs(ours - theirs).max() > _PIXEL_NOISE:
+    greys = [cv2.blur(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), (3, 3)) for image in (ours, theirs)]
+    if np.abs(greys[0] - greys[1]).max() > _PIXEL_NOISE:
         return False
-    our_slopes, their_slopes = (image[:, 3:] - image[:, :-3] for image in (ours, theirs))
+    our_slopes, their_slopes = (image[:, 3:] - image[:, :-3] for image in greys)
     clear = np.maximum(np.abs(our_slopes), np.abs(their_slopes)) > 1
     agreeing = (our_slopes * their_slopes > 0) & clear
     # Two plain images of one format and size have too little detail to show that they are the same photo.
@@ -87,11 +92,11 @@ def copies_in(scored: Sequence[Record], training: Sequence[Record]) -> Iterator[
     for record in training:
         by_original[original_of(record)].append(record)
     by_original.pop(None, None)
-    known = np.array([_small(record).ravel() for record in training], np.float32) - 128
+    known = _halved(np.array(list(map(_small, training)))) - 128
     lengths = np.square(known).sum(1)
     for start in progress(range(0, len(scored), _ROWS), "Looking for copies of training images"):
         records = scored[start : start + _ROWS]
-        own = np.array([_small(record).ravel() for record in records], np.float32) - 128
+        own = _halved(np.array(list(map(_small, records)))) - 128
         distances = lengths - 2 * own @ known.T  # squared, but for a constant in each row
         for record, row in zip(records, distances, strict=True):
             nearest = np.argpartition(row, min(_CANDIDATES, len(row)) - 1)[:_CANDIDATES]

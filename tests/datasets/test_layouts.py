@@ -315,6 +315,20 @@ def test_a_table_of_numbers_is_no_second_data_set_but_malformed_labels_are_error
     assert "labels/val/b.txt:1" in problems_of(tmp_path / "yolo", files)
 
 
+def test_a_label_folder_opens_too_but_a_folder_around_the_data_is_not_taken_for_one(tmp_path):
+    def image_of(data):
+        (record,) = source_for(tmp_path / data, "train").read().records
+        return os.path.relpath(record.path, tmp_path)
+
+    lay_out(tmp_path, TRAIN | {"labels/set/Annotations/a.xml": voc_xml(), "labels/set/photos/a.png": None})
+    assert (image_of("labels/train"), image_of("labels/set")) == ("images/train/a.png", "labels/set/photos/a.png")
+
+
+def test_a_configs_train_means_coco_2017_beside_2014(tmp_path):
+    files = {f"annotations/instances_train{year}.json": coco_json("a.png") for year in (2014, 2017)}
+    assert Source(str(lay_out(tmp_path, files | A)), split="train").read().source.endswith("train2017.json")
+
+
 def test_listed_splits_never_overlap_and_what_they_omit_is_told(tmp_path):
     files = {f"{stem}.{kind}": text for stem in "abcd" for kind, text in [("xml", voc_xml()), ("png", None)]}
     lists = dict(trainval="a\nb\n", val="b\n", test="c\n", cat_val="b -1\n")

@@ -82,8 +82,9 @@ class Reader:
         if split in (None, "train") and not self.splits:
             return None
         name = split or "train"
-        if name in self.splits:
-            return name
+        for exact in (name, f"{name}2017"):  # the COCO configs mean 2017, also in a folder that has 2014 too
+            if exact in self.splits:
+                return exact
         alike = [known for known in self.splits if known.lower() == name.lower()]
         role = role_of(name, exact=True) if name.isalpha() else None
         if found := alike[0] if len(alike) == 1 else role and self.usual_split(role):

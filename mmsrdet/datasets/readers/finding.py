@@ -55,9 +55,13 @@ def files_in(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
 
 def data_folder(folder: Path) -> Path:
     """The folder that also holds the images: `folder`, unless it is one such as `annotations` or `labels/train`."""
-    for nearby in (folder, folder.parent):
-        if LABEL_FOLDER.fullmatch(nearby.name):
-            return nearby.parent
+    if any(child(folder, name).is_dir() for name in (*IMAGE_FOLDERS, "annotations", "labels")):
+        return folder
+    if LABEL_FOLDER.fullmatch(folder.name):
+        return folder.parent
+    home = folder.parent.parent
+    if LABEL_FOLDER.fullmatch(folder.parent.name) and any(child(home, name).is_dir() for name in IMAGE_FOLDERS):
+        return home
     return folder
 
 
