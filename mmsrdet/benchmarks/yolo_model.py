@@ -62,12 +62,13 @@ def decode_raw(columns: np.ndarray, score_thr: float) -> Found:
     scores = candidates[4 + labels, places]
     centres, sides = candidates[:2, places].T, candidates[2:4, places].T
     corners = centres - sides / 2
-    kept = []
+    kept: list[int] = []
     for label in np.unique(labels):
         own = np.flatnonzero(labels == label)
         xywh = np.hstack([corners[own], sides[own]]).astype(float)
-        kept.extend(own[np.asarray(cv2.dnn.NMSBoxes(xywh, scores[own], 0, _NMS_IOU), int)])  # type: ignore[arg-type]
-    best = np.array(sorted(kept, key=lambda place: -scores[place])[:_MOST_DETECTIONS], int)
+        survivors = cv2.dnn.NMSBoxes(xywh, scores[own], 0, _NMS_IOU)  # type: ignore[arg-type]
+        kept.extend(own[np.array(survivors, np.int64)])
+    best = np.array(sorted(kept, key=lambda place: -scores[place])[:_MOST_DETECTIONS], np.int64)
     return Found(np.hstack([corners, corners + sides])[best], scores[best], labels[best])
 
 

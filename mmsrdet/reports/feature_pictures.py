@@ -23,7 +23,7 @@ from ..models.sr.roi_head import halve_rois, widen
 from ..models.sr.target import halve
 from ..runs.config_files import of_type, read_config
 from ..runs.folder import RunFolder
-from .figures import new_figure, outline, plain_text
+from .figures import NotApplicable, new_figure, outline, plain_text
 from .samples import network_inputs
 
 Form = Literal["maxpool", "exact", "naive"]  # of a target
@@ -126,7 +126,7 @@ def feature_figure(run: RunFolder, count: int = 4) -> Figure:
     model, form = load_model(run), _target_form(run)
     extractor = getattr(getattr(model, "roi_head", None), "bbox_roi_extractor", None)
     if not hasattr(extractor, "roi_layers"):
-        raise InputError(f"{run.path}: only a two-stage detector with mmdet's RoI extractor has these RoI features")
+        raise NotApplicable(f"{run.path}: only a two-stage detector with mmdet's RoI extractor has these RoI features")
     crops, features = [], []
     for pixels, boxes in _windows(model, run, count):
         sizes = (boxes[:, 2:] - boxes[:, :2]).prod(1).sqrt()

@@ -10,12 +10,17 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 
+from ..errors import InputError
 from ..files import PathLike, replacing
 from ..inference.lettering import legible_names
 from ..outputs import check_output, mark, marked
 
 # Users' names stay text: no $...$ becomes a formula.
 plain_text = matplotlib.rc_context({"text.parse_math": False})
+
+
+class NotApplicable(InputError):
+    """A figure has no meaning for this kind of model."""
 
 
 def legible(names: Iterable[str]) -> dict[str, str]:
@@ -34,7 +39,7 @@ def outline(axes: Axes, boxes: np.ndarray, colour: str, *, linewidth: float, das
     """Draws (N, 4) boxes, given as (x1, y1, x2, y2)."""
     corners = boxes[:, [[0, 1], [2, 1], [2, 3], [0, 3]]]
     style = "--" if dashed else "-"
-    axes.add_collection(PolyCollection(corners, facecolors="none", edgecolors=colour, lw=linewidth, ls=style))
+    axes.add_collection(PolyCollection(list(corners), facecolors="none", edgecolors=colour, lw=linewidth, ls=style))
 
 
 def encode(figure: Figure, file: Path | IO[bytes], format: str, kind: str) -> None:

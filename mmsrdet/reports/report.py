@@ -18,7 +18,7 @@ from .comparison import benchmark_rows
 from .costs import Cost, with_costs
 from .errors_report import detections_figure, diagnose, false_positives_figure, kind_rows, miss_figure, miss_rows
 from .feature_pictures import feature_figure, mask_figure
-from .figures import encode
+from .figures import NotApplicable, encode
 from .layouts import heading_of
 from .receptive_field import Field, field_figure, field_rows
 from .results import by_row, results_of
@@ -106,8 +106,13 @@ def _detections(runs: Runs) -> Iterator[str]:
 def _fields(runs: Runs) -> Iterator[str]:
     first_names: dict[Field, str] = {}
     for run_name, run in first_seeds(runs).items():
-        for name, field in fields_of(run_name, run.config()).items():
-            first_names.setdefault(field, name)
+        try:
+            for name, field in fields_of(run_name, run.config()).items():
+                first_names.setdefault(field, name)
+        except NotApplicable as reason:
+            yield _text(str(reason))
+    if not first_names:
+        return
     fields = {first_names[field]: field for field in sorted(first_names)}
     yield _text(
         "DRRF is the share of the image that a half-size RoI's feature sees, over the share that its target sees. "
@@ -124,7 +129,10 @@ def _features(runs: Runs) -> Iterator[str]:
     with_generator = [name for name, head in heads.items() if head.get("generator")]
     for name in with_generator or list(heads)[:1]:
         yield f"<h3>{escape(name)}</h3>"
-        yield _picture(feature_figure(named[name], 3), f"RoI features of {name}")
+        try:
+            yield _picture(feature_figure(named[name], 3), f"RoI features of {name}")
+        except NotApplicable as reason:
+            yield _text(str(reason))
     yield _text(f"The cells that {runs[-1].path.name} would imitate under the fine-grained mask, for several ψ.")
     yield _picture(mask_figure(runs[-1]), "The imitation mask", "jpeg")
 

@@ -124,7 +124,7 @@ def _figure(image: Windowed, panels: Sequence[tuple[str, Marks]], objects: Truth
         for place, (zoom, crop) in enumerate(zip(zooms, crops, strict=True)):
             tag = str(place + 1)
             outline(above, zoom.window[None], "white", linewidth=0.7)
-            above.text(*zoom.window[:2], tag, color="white", size=8, va="top")
+            above.text(zoom.window[0], zoom.window[1], tag, color="white", size=8, va="top")
             below = figure.add_subplot(grid[1, first + place])
             crop.draw(below, marks, linewidth=1.5)
             below.set_title(tag, size=8, pad=2)

@@ -13,8 +13,8 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
-from ..errors import InputError
 from ..models.training_model import deployed_config
+from .figures import NotApplicable
 from .receptive_field import Field
 
 _ARGUMENTS: dict[Callable, tuple[str, ...]] = {
@@ -84,7 +84,7 @@ def fields_of(name: str, cfg: Config) -> dict[str, Field]:
     backbone.eval()
     fields = trace_fields(backbone)
     if any(math.isinf(field.size) for field in fields):
-        raise InputError(
+        raise NotApplicable(
             f"{cfg.filename}: each cell of its backbone sees the whole image, so it has no receptive field"
         )
     if len(fields) == 1:

@@ -32,7 +32,8 @@ def trade_off_figure(results: Sequence[Result]) -> Figure:
         values = values_of(rows[name], key)
         latency = mean(float(result.notes[LATENCY]) for result in timed_seeds)
         spread = float(np.std(values, ddof=1)) if len(values) > 1 else None
-        points[name] = axes.errorbar(latency, mean(values), spread, fmt=_MARKERS[number % len(_MARKERS)])
+        drawn = axes.errorbar(latency, mean(values), spread, fmt=_MARKERS[number % len(_MARKERS)])
+        points[name] = drawn.lines[0]
     # A legend, as names beside the points would run into each other.
     figure.legend(points.values(), legible(points).values(), loc="outside right center", frameon=False, fontsize=9)
     axes.set(xscale="log", xlabel=latency_heading(timed), ylabel=heading_of(key))

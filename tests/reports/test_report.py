@@ -10,6 +10,7 @@ from made_data import write
 
 from mmsrdet.benchmarks.speed import measure_rows
 from mmsrdet.errors import InputError
+from mmsrdet.reports import report
 from mmsrdet.reports.report import write_report
 
 NAME = "<b>$a_^$ & co"
@@ -53,6 +54,13 @@ def test_without_the_images_the_rest_is_kept_and_other_files_are_safe(base_run, 
     assert "AP_s" in (tmp_path / "report.html").read_text() and all("gone" in problem for problem in problems)
     with pytest.raises(InputError, match="would be overwritten"):
         write_report([run], write(tmp_path / "mine.html", "mine"))
+
+
+def test_a_backbone_that_sees_the_whole_image_is_no_fault_of_the_report(base_run, tmp_path):
+    context = [dict(cfg=dict(type="ContextBlock", ratio=0.5, pooling_type="avg"), position="after_conv3")]
+    wide = {"model.backbone": dict(_delete_=True, type="ResNet", depth=50, base_channels=4, plugins=context)}
+    (text,) = report._fields([variant(base_run, tmp_path / "run", wide)])
+    assert "each cell of its backbone sees the whole image" in text
 
 
 def test_the_diagnosis_command(run_that_finds, tmp_path):

@@ -64,7 +64,7 @@ def main() -> None:
         arms.append(PeerArm(peer.name, peer, first, args.tile))
     rows = speed_rows(
         arms,
-        args.images or first,
+        args.images or runs[0],
         size=args.size,
         count=args.count,
         rounds=args.rounds,
