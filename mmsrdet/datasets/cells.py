@@ -12,6 +12,7 @@ from .records import Labels, Record
 from .windows import is_blank, tiles_of
 
 SURVEY_SIDE = 5000  # an image of this side squared, or more, is never shown to a network whole
+TILE_SIDE = 768  # in the network's pixels, of the cells and tiles that it is then seen in
 _UNCUT = 1.5  # an image up to this many cells long stays whole
 _KEEP = 0.6  # an object of which a cell has less becomes an ignored region
 

@@ -11,20 +11,20 @@ from mmdet.structures import DetDataSample
 from torch.utils.data import get_worker_info
 
 from ..errors import InputError, raise_all
-from .cells import cells_of, is_cut, is_survey
+from .cells import TILE_SIDE, cells_of, is_cut, is_survey
 from .decoding import Decoding
 from .image_cache import ImageCache
 from .images import check_size, is_windowed, open_record
 from .rasters import Raster
 from .records import Record
-from .sizing import TILE_SIDE
 from .source import Source, labels_of
 
 _LEAST_CELL = 64
+_SCALING = ("Resize", "CropMosaic")
 
 
 def _input_scale(pipeline: Sequence[Any]) -> float:
-    factors = (step.get("scale_factor") for step in pipeline if isinstance(step, dict) and step["type"] == "Resize")
+    factors = (step.get("scale_factor") for step in pipeline if isinstance(step, dict) and step["type"] in _SCALING)
     return float(np.max(next(factors, None) or 1.0))
 
 
@@ -123,10 +123,16 @@ class DetectionDataset(BaseDetDataset):
         bands = Decoding(bands=file.bands or self.decoding.bands)
         return self.cache.get((file.path, info["window"]), lambda: Raster(file.path, bands, info["ranges"])[window])
 
+    def get_pixels(self, idx: int) -> np.ndarray:
+        """The (H, W, 3) BGR pixels of this image or cell."""
+        return self._pixels(self.get_data_info(idx))
+
     def prepare_data(self, idx: int) -> Any:
         info = self.get_data_info(idx)
         shape = info["height"], info["width"]
         if not self.with_pixels:
             known = dict(img_id=info["img_id"], img_path=info["img_path"], ori_shape=shape, file=info["file"])
             return dict(data_samples=DetDataSample(metainfo=known))
+        if any(getattr(step, "draws_on_dataset", False) for step in self.pipeline.transforms):
+            info["dataset"] = self
         return self.pipeline(dict(info, img=self._pixels(info), img_shape=shape, ori_shape=shape))

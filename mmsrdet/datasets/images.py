@@ -7,7 +7,7 @@ import io
 import os
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
@@ -46,9 +46,6 @@ class Header:
     def turned(self) -> bool:
         """Whether the orientation swaps width and height."""
         return self.orientation > 4
-
-    def __iter__(self) -> Iterator[int]:  # TEMP
-        return iter((self.width, self.height, self.turned))
 
 
 def check_size(name: PathLike, width: int, height: int, limit: int = MAX_PIXELS) -> None:
@@ -114,7 +111,8 @@ def _header(path: PathLike) -> Header:
             (width, height), tag = size_of(RasterValues(path)), _tiff_orientation(file)
         else:
             image, exif = _open_with_pillow(file), Image.Exif()
-            exif.load(image.info.get("exif", b""))
+            with suppress(SyntaxError, ValueError, struct.error):  # damaged tags leave the pixels usable
+                exif.load(image.info.get("exif", b""))
             (width, height), tag = image.size, exif.get(ExifTags.Base.Orientation)
     orientation = tag if isinstance(tag, int) and 1 <= tag <= 8 else 1
     check_size(path, width, height, MAX_WINDOWED_PIXELS if tiff and orientation == 1 else MAX_PIXELS)

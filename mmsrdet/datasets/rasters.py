@@ -20,7 +20,7 @@ from ..errors import InputError
 from ..files import PathLike
 from .decoding import Bands, Decoding, check_bands
 from .stretch import ranges_for, to_bgr8
-from .windows import corners_of
+from .windows import Windowed, corners_of
 
 _COLOURS = ColorInterp.red, ColorInterp.green, ColorInterp.blue
 _CACHE_BYTES = 64 << 20, 640 << 20  # the least and the most that GDAL may keep; left alone, it takes 5% of memory
@@ -100,24 +100,41 @@ class RasterValues:
             xs, ys = rasterio.transform.xy(placing, points[:, 1], points[:, 0], offset="ul")
             return np.column_stack(rasterio.warp.transform(crs, "EPSG:4326", xs, ys))
 
-    def __getitem__(self, window: tuple[slice, slice]) -> np.ndarray:
+    def _stored(self, window: tuple[slice, slice]) -> tuple[np.ndarray, np.ndarray | None]:
+        """The (3, H, W) values, and where they are no data, if the file marks any."""
         x1, y1, x2, y2 = corners_of(window, self)
-        place, distinct = ((y1, y2), (x1, x2)), list(dict.fromkeys(self.bands))
+        place, missing = ((y1, y2), (x1, x2)), None
         with self._reading():
-            planes = self.file.read(distinct, window=place)
-            has_mask = self.file.mask_flag_enums[0] == [MaskFlags.per_dataset]
-            masked = self.file.read_masks(1, window=place) == 0 if has_mask else None
+            planes = self.file.read(self.bands, window=place)
+            if self.file.mask_flag_enums[0] == [MaskFlags.per_dataset]:
+                missing = np.broadcast_to(self.file.read_masks(1, window=place) == 0, planes.shape)
+        # An 8-bit file's no-data value is often 0 or 255, which objects have too.
+        if missing is None and self.file.nodata is not None and not self.is_8_bit:
+            missing = planes == np.array(self.file.nodata).astype(planes.dtype)
+        return planes, missing
+
+    def read(self, window: tuple[slice, slice]) -> np.ndarray | None:
+        """`self[window]`, or None if the file marks all of it as no data."""
+        planes, missing = self._stored(window)
+        if missing is not None and missing.all():
+            return None
         if self.palette is not None:
             return self.palette[planes[0]]
         if not self.is_8_bit:
-            stored = planes
             with np.errstate(over="ignore"):
-                planes = stored.astype(np.float32)
-                if self.file.nodata is not None:
-                    planes[stored == self.file.nodata] = np.nan
-        if masked is not None:
-            planes[:, masked] = 0 if self.is_8_bit else np.nan
-        return cv2.merge([planes[distinct.index(band)] for band in self.bands])
+                planes = planes.astype(np.float32, copy=False)
+        if missing is not None:
+            planes[missing] = 0 if self.is_8_bit else np.nan
+        return np.moveaxis(planes, 0, 2)
+
+    def __getitem__(self, window: tuple[slice, slice]) -> np.ndarray:
+        values = self.read(window)
+        return _filled(window, self, np.float32(np.nan)) if values is None else values
+
+
+def _filled(window: tuple[slice, slice], image: Windowed, value: np.generic) -> np.ndarray:
+    x1, y1, x2, y2 = corners_of(window, image)
+    return np.full((y2 - y1, x2 - x1, 3), value)
 
 
 class Raster:
@@ -134,5 +151,9 @@ class Raster:
             self.ranges = ranges_for(self.values, decoding, unsigned_16=self.values.dtype == np.uint16)
 
     def __getitem__(self, window: tuple[slice, slice]) -> np.ndarray:
-        values = self.values[window]
-        return cv2.cvtColor(values, cv2.COLOR_RGB2BGR) if self.ranges is None else to_bgr8(values, self.ranges)
+        values = self.values.read(window)
+        if values is None:
+            return _filled(window, self, np.uint8(0))
+        if self.ranges is None:
+            return cv2.merge([values[..., 2], values[..., 1], values[..., 0]])
+        return to_bgr8(values, self.ranges)

@@ -13,6 +13,7 @@ from .windows import Windowed, blocks_of, size_of
 _SAMPLED = 1 << 21  # pixels with data that a range is taken from
 _BLOCK = 256
 _TAIL = 0.5  # per cent
+_OTHER_UNITS = 12  # values this many times lower than the run's are in other units, such as 12 bits for 16
 _FLAT = 4  # an image with fewer grey levels than this shows nothing
 
 
@@ -22,7 +23,7 @@ def sample_of(values: Windowed) -> np.ndarray:
     blocks = blocks_of(width, height, _BLOCK if width * height > _SAMPLED else max(width, height))
     parts, count = [], 0
     for place in np.random.default_rng(0).permutation(len(blocks)):
-        block = values[blocks[place]].astype(np.float32)
+        block = np.ascontiguousarray(values[blocks[place]], np.float32)
         whole = np.isfinite(block)
         if not whole.any():
             continue
@@ -84,7 +85,8 @@ def ranges_for(values: Windowed, decoding: Decoding, *, unsigned_16: bool) -> np
                 return np.tile([0, 255 * step], (3, 1)) + (step - 1) / 2  # rounds as a shift does
         elif not (measured % 257).any():  # 8 bits, as an editor widens them
             return np.tile([0.0, 65535.0], (3, 1))
-    if not isinstance(decoding.stretch, tuple):
+    if not isinstance(decoding.stretch, tuple) or 0 < _OTHER_UNITS * own.max() < np.max(decoding.stretch):
+        # An image that is all one value becomes middle grey.
         return np.where(own[:, :1] < own[:, 1:], own, own + np.array([-1, 1]) * np.maximum(np.abs(own), 1))
     usual = np.array(decoding.stretch)
     width = np.maximum(np.ptp(usual, axis=1), np.ptp(own, axis=1))
@@ -96,8 +98,7 @@ def to_bgr8(values: np.ndarray, ranges: np.ndarray) -> np.ndarray:
     """(H, W, 3) 8-bit BGR, black where there is no data."""
     bands = []
     for band, (low, high) in zip(np.moveaxis(values, 2, 0), ranges.tolist(), strict=True):
-        with np.errstate(over="ignore", invalid="ignore"):
-            scaled = np.subtract(band, low, dtype=np.float32)
-            scaled *= 255 / (high - low or 1)
-        bands.append(np.fmin(np.fmax(scaled, 0, out=scaled), 255, out=scaled).round().astype(np.uint8))
+        above = np.subtract(band, low, dtype=np.float32)
+        np.minimum(np.fmax(above, 0, out=above), high - low, out=above)
+        bands.append(cv2.convertScaleAbs(above, alpha=255 / (high - low or 1)))
     return cv2.merge(bands[::-1])

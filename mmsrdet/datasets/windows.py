@@ -10,7 +10,7 @@ import numpy as np
 from ..progress import progress
 
 OVERLAP = 0.2  # the least share of a tile that its neighbour also sees
-_READ_SIDE = 2048  # of the windows that a shrunk image is made from
+_READ_SIDE = 1024  # of the windows that a shrunk image is made from
 
 
 class Windowed(Protocol):
@@ -69,7 +69,11 @@ class _Shrunk:
             corners = x1 + columns.start, y1 + rows.start, x1 + columns.stop, y1 + rows.stop
             left, top, right, bottom = (corners * self.factors).round().astype(int).tolist()
             size = columns.stop - columns.start, rows.stop - rows.start
-            pixels[rows, columns] = cv2.resize(self.source[top:bottom, left:right], size, interpolation=cv2.INTER_AREA)
+            block = self.source[top:bottom, left:right]
+            if is_blank(block):
+                pixels[rows, columns] = block[0, 0, 0]
+            else:
+                pixels[rows, columns] = cv2.resize(block, size, interpolation=cv2.INTER_AREA)
         return pixels
 
 

@@ -1,8 +1,10 @@
 """Drawing labelled boxes on an image. Boxes are (x1, y1, x2, y2) in its pixels, and colours are BGR."""
 
 import colorsys
+from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -30,56 +32,81 @@ def _names(classes: tuple[str, ...]) -> list[str]:
     return legible_names(classes, any_font=True)
 
 
-class _Canvas:
-    """A picture that knows which of its pixels a label may not cover."""
+class _Layout:
+    """Places for labels and the key, which cover no small object and no other label."""
 
-    def __init__(self, picture: np.ndarray, corners: list[list[int]]) -> None:
-        self.picture = picture
-        self.taken = np.zeros(picture.shape[:2], bool)
+    def __init__(self, size: tuple[int, int], corners: list[list[int]]) -> None:
+        self.width, self.height = size
+        self.placed: list[tuple[np.ndarray, int, int]] = []
+        self.taken = np.zeros((self.height, self.width), bool)
         for x1, y1, x2, y2 in corners:
             if (x2 - x1) * (y2 - y1) < _SMALL:
                 self.taken[max(y1, 0) : y2, max(x1, 0) : x2] = True
 
-    def put(self, pixels: np.ndarray, left: int, top: int) -> bool:
-        """Paste `pixels` if they fit there whole and cover nothing."""
-        place = slice(top, top + pixels.shape[0]), slice(left, left + pixels.shape[1])
-        if min(left, top) < 0 or self.taken[place].shape != pixels.shape[:2] or self.taken[place].any():
-            return False
-        self.picture[place] = pixels
-        self.taken[place] = True
-        return True
+    def _area(self, left: int, top: int, shape: tuple[int, ...]) -> np.ndarray:
+        return self.taken[top : top + shape[0], left : left + shape[1]]
 
-    def put_beside(self, pixels: np.ndarray, box: list[int]) -> bool:
-        """Above the box, or else below it, to its right, to its left or inside it."""
+    def _place(self, pixels: np.ndarray, left: int, top: int) -> None:
+        area = self._area(left, top, pixels.shape)
+        area[:] = True
+        self.placed.append((pixels[: area.shape[0], : area.shape[1]], left, top))
+
+    def add_label(self, pixels: np.ndarray, box: list[int]) -> bool:
+        """Above the box, or else below it, to its right, to its left or inside it. Says whether there was room."""
         (x1, y1, x2, y2), (height, width) = box, pixels.shape[:2]
-        left = max(min(x1 - 1, self.picture.shape[1] - width), 0)
-        places = (left, y1 - height), (left, y2), (x2, y1), (x1 - width, y1), (left, max(y1, 0))
-        return any(self.put(pixels, *place) for place in places)
+        flush = max(min(x1 - 1, self.width - width), 0)
+        for left, top in (flush, y1 - height), (flush, y2), (x2, y1), (x1 - width, y1), (flush, max(y1, 0)):
+            is_inside = 0 <= left <= self.width - width and 0 <= top <= self.height - height
+            if is_inside and not self._area(left, top, pixels.shape).any():
+                self._place(pixels, left, top)
+                return True
+        return False
 
-    def put_key(self, entries: Sequence[np.ndarray]) -> None:
+    def add_key(self, entries: Sequence[np.ndarray]) -> None:
         """As a column, at the border where it covers least. It takes half the height at most."""
-        entries = entries[: max(self.picture.shape[0] // 2 // len(entries[0]), 1)]
-        height, width = sum(map(len, entries)), max(entry.shape[1] for entry in entries)
-        right, bottom = max(self.picture.shape[1] - width, 0), max(self.picture.shape[0] - height, 0)
+        entries = entries[: max(self.height // 2 // len(entries[0]), 1)]
+        shape = sum(map(len, entries)), max(entry.shape[1] for entry in entries)
+        right, bottom = max(self.width - shape[1], 0), max(self.height - shape[0], 0)
         places = [(x, y) for y in (0, bottom) for x in np.linspace(0, right, 9).astype(int)]
         places += [(x, y) for x in (0, right) for y in np.linspace(0, bottom, 9).astype(int)]
-        left, top = min(places, key=lambda at: self.taken[at[1] : at[1] + height, at[0] : at[0] + width].sum())
-        for entry in entries:
-            place = slice(top, top + len(entry)), slice(left, left + entry.shape[1])
-            rows, columns = self.taken[place].shape
-            self.picture[place], self.taken[place] = entry[:rows, :columns], True
-            top += len(entry)
+        left, top = min(places, key=lambda place: self._area(*place, shape).sum())
+        for row, entry in enumerate(entries):
+            self._place(entry, left, top + row * len(entry))
+
+    def paste(self, picture: np.ndarray) -> None:
+        for pixels, left, top in self.placed:
+            picture[top : top + pixels.shape[0], left : left + pixels.shape[1]] = pixels
 
 
-def _layout(
-    picture: np.ndarray, corners: list[list[int]], plates: Sequence[Sequence[np.ndarray]], key: Sequence[np.ndarray]
-) -> tuple[np.ndarray, bool]:
-    """Gives each box the first of its plates that there is room for. Also says whether all got their first."""
-    canvas = _Canvas(picture.copy(), corners)
-    if key:
-        canvas.put_key(key)
-    placed = [any(canvas.put_beside(one, box) for one in own) for box, own in zip(corners, plates, strict=False)]
-    return canvas.picture, all(placed)
+class _Mark(NamedTuple):
+    corners: list[int]
+    label: int
+    score: str  # empty, or with a space before it
+    colour: Colour
+
+
+def _with_names(size: tuple[int, int], marks: Sequence[_Mark], names: Sequence[str], font: int) -> _Layout | None:
+    """None unless every name has room."""
+    layout = _Layout(size, [mark.corners for mark in marks])
+    placed = (layout.add_label(plate(names[m.label] + m.score, font, m.colour), m.corners) for m in marks)
+    return layout if all(placed) else None
+
+
+def _with_numbers(size: tuple[int, int], marks: Sequence[_Mark], names: Sequence[str], font: int) -> _Layout:
+    layout, key = _Layout(size, [mark.corners for mark in marks]), []
+    for label, _ in Counter(mark.label for mark in marks).most_common():
+        colours = {mark.colour for mark in marks if mark.label == label}
+        name = names[label].removeprefix(f"{label + 1} ")
+        key.append(plate(f"{label + 1}: {name}", font, colours.pop() if len(colours) == 1 else (255, 255, 255)))
+    layout.add_key(key)
+    for mark in marks[:_LABELLED]:
+        x1, y1, x2, y2 = mark.corners
+        if max(x2 - x1, y2 - y1) <= _LEAST_SIDE:  # among dots, no one could tell whose a label is
+            continue
+        number = str(mark.label + 1)
+        if not (mark.score and layout.add_label(plate(f"{number}:{mark.score}", font, mark.colour), mark.corners)):
+            layout.add_label(plate(number, font, mark.colour), mark.corners)
+    return layout
 
 
 def draw_boxes(
@@ -102,38 +129,29 @@ def draw_boxes(
         colours: one for each box. By default, its class's.
         max_side: a larger image is shrunk to this first, so that the text keeps its size.
     """
-    picture = np.array(thumbnail(image, max_side or max(size_of(image))), order="C")
-    scaled = np.reshape(boxes, (-1, 4)) * np.tile(np.divide(size_of(picture), size_of(image)), 2)
+    picture = thumbnail(image, max_side or max(size_of(image)))
+    if isinstance(image, np.ndarray):
+        picture = picture.copy()
+    size = size_of(picture)
+    scaled = np.reshape(boxes, (-1, 4)) * np.tile(np.divide(size, size_of(image)), 2)
     padding = (_LEAST_SIDE - (scaled[:, 2:] - scaled[:, :2])).clip(0) / 2
-    scaled = (scaled + np.hstack([-padding, padding])).clip(-1, np.tile(size_of(picture), 2) + 1)
-    corners, numbers = scaled.round().astype(int).tolist(), [int(label) for label in labels]
-    size = int(np.clip(min(size_of(picture)) / 50, 11, 16))
-    own_colours = colours or [class_colour(label) for label in numbers]
-    for (x1, y1, x2, y2), colour in zip(corners[::-1], own_colours[::-1], strict=True):
-        cv2.rectangle(picture, (x1 - 1, y1 - 1), (x2, y2), colour, 2 if size > 12 else 1)
-
-    names = _names(tuple(classes))
-    endings = [""] * len(numbers) if scores is None else [f" {score:.2f}" for score in scores]
-    shown = list(zip(numbers, endings, own_colours, strict=True))[:_LABELLED]
-    full = [[plate(names[label] + ending, size, colour)] for label, ending, colour in shown]
-    labelled, has_room = _layout(picture, corners, full, key=())
-    if has_room and len(numbers) <= _LABELLED:
-        return labelled
-
-    short = [
-        [plate(f"{label + 1}:{ending}", size, colour)] * bool(ending) + [plate(str(label + 1), size, colour)]
-        for label, ending, colour in shown
-    ]
-    common_first = np.argsort(-np.bincount(numbers), kind="stable")[: len(set(numbers))].tolist()
-    key = [
-        plate(
-            f"{label + 1}: {names[label].removeprefix(f'{label + 1} ')}",
-            size,
-            class_colour(label) if colours is None else (255, 255, 255),
+    corners = (scaled + np.hstack([-padding, padding])).clip(-1, np.tile(size, 2) + 1).round().astype(int).tolist()
+    marks = [
+        _Mark(
+            corners[place],
+            int(label),
+            "" if scores is None else f" {scores[place]:.2f}",
+            class_colour(int(label)) if colours is None else colours[place],
         )
-        for label in common_first
+        for place, label in enumerate(labels)
     ]
-    return _layout(picture, corners, short, key)[0]
+    font = int(np.clip(min(size) / 50, 11, 16))
+    for mark in reversed(marks):
+        x1, y1, x2, y2 = mark.corners
+        cv2.rectangle(picture, (x1 - 1, y1 - 1), (x2, y2), mark.colour, 2 if font > 12 else 1)
+    names = _names(tuple(classes))
+    (_with_names(size, marks, names, font) or _with_numbers(size, marks, names, font)).paste(picture)
+    return picture
 
 
 def draw_found(image: Windowed, found: Found, classes: Sequence[str], *, max_side: int | None = None) -> np.ndarray:

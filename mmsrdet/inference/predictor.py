@@ -8,10 +8,10 @@ from typing import overload
 
 import numpy as np
 
-from ..datasets.cells import SURVEY_SIDE
+from ..datasets.cells import SURVEY_SIDE, TILE_SIDE
 from ..datasets.decoding import PLAIN, Bands, Decoding
 from ..datasets.images import from_array, open_image, read_image
-from ..datasets.sizing import TILE_SIDE, WHOLE_SIDE
+from ..datasets.sizing import WHOLE_SIDE
 from ..datasets.windows import Windowed, size_of
 from ..errors import InputError
 from ..files import PathLike

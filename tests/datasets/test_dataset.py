@@ -58,11 +58,21 @@ def test_boxes_land_on_their_objects(saver, suffix, kind, tmp_path):
 @pytest.mark.parametrize("kind", ["voc", "yolo", "kitti"])
 @pytest.mark.parametrize("tag", [2, 3, 6, 8])
 def test_labels_that_were_drawn_without_the_exif_turn(tag, kind, tmp_path):
-    data, images = make(kind, tmp_path)
-    for stem, own in OBJECTS.items():
+    objects = OBJECTS | {f"more{n}": [("cat", 130 + 5 * n, 10 + n, 150 + 5 * n, 30)] for n in range(4)}
+    data, images = make(kind, tmp_path, objects)
+    for stem, own in objects.items():
         with_orientation(picture(own), tag, images / f"{stem}.png")
     dataset = dataset_of(data)
-    assert all(boxes_cover_the_white(dataset[index]) for index in range(3))
+    assert all(boxes_cover_the_white(dataset[index]) for index in range(7))
+
+
+def test_a_frame_that_is_in_doubt_is_asked_for(tmp_path):
+    data, images = make("yolo", tmp_path)
+    for stem, own in OBJECTS.items():
+        with_orientation(picture(own), 6, images / f"{stem}.png")
+    with pytest.raises(InputError, match=r"a\.png: has an EXIF orientation.*--exif ignore"):
+        dataset_of(data)
+    assert boxes_cover_the_white(dataset_of(data, exif=False)[0])
 
 
 def survey_labels(path, size, boxes):
@@ -97,8 +107,8 @@ def test_a_survey_is_cut_unasked_and_cells_with_no_data_are_left_out(tmp_path):
     path = write_survey(tmp_path / "survey.tif", (5000, 5000), boxes)
     dataset = dataset_of(survey_labels(path, (5000, 5000), boxes), bands=[5, 5, 5])
     assert [dataset.get_data_info(index)["window"] for index in range(len(dataset))] == [
-        (0, 0, 1024, 1024),
-        (3976, 3976, 5000, 5000),
+        (0, 0, 768, 768),
+        (4232, 4232, 5000, 5000),
     ]
     assert boxes_cover_the_white(dataset[0]) and boxes_cover_the_white(dataset[1])
 

@@ -75,6 +75,8 @@ def test_the_runs_stretch_holds_for_a_quiet_frame_and_follows_a_drift():
     assert np.array_equal(from_array(quiet, decoding)[..., 0], quiet - 1000)
     drifted = from_array(frame(9000, 30), decoding)
     assert drifted[32, 42, 0] == 255 and np.median(drifted) == 155
+    reflectance = frame(1100, 30, dtype=np.float32) / 10_000
+    assert np.array_equal(from_array(reflectance, decoding), from_array(reflectance))
 
 
 @pytest.mark.parametrize("dtype", ["uint16", "int16", "uint32", "int32", "float32", "float64"])
@@ -152,6 +154,11 @@ def test_a_jpeg_needs_every_pixel_but_no_end_marker(options, tmp_path):
                 read(path)
 
 
+def test_damaged_exif_tags_leave_the_pixels_usable(tmp_path):
+    Image.fromarray(RGB).save(tmp_path / "a.jpg", exif=b"Exif\0\0 not tags at all")
+    assert inspect(tmp_path / "a.jpg").orientation == 1 and read_image(tmp_path / "a.jpg").shape == RGB.shape
+
+
 def test_a_damaged_tiff_is_named_by_the_check(tmp_path):
     path = write_tiff(tmp_path / "a.tif", frame(1000))
     data = path.read_bytes()
@@ -175,7 +182,8 @@ def test_an_image_past_a_limit_is_refused_before_it_is_decoded(tmp_path):
         inspect(tmp_path / "huge.tif")
 
 
-def test_pillows_own_limit_stays_in_force_for_others(tmp_path):
+def test_pillows_own_limit_stays_in_force_for_others(tmp_path, monkeypatch):
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100_000_000)  # SAHI lifts it on import
     data = bytearray(cv2.imencode(".png", RGB)[1].tobytes())
     data[16:24] = struct.pack(">II", 19_000, 19_000)
     data[29:33] = struct.pack(">I", zlib.crc32(data[12:29]))

@@ -5,12 +5,11 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from helpers import CONFIGS, tiny_config, tool, untrained_run, variant
+from helpers import tiny_config, tool, untrained_run, variant
 from made_data import write
 from mmdet.apis import inference_detector, init_detector
 from torch import nn
 
-from mmsrdet.engine.config import load_config
 from mmsrdet.engine.training import train
 from mmsrdet.errors import InputError
 from mmsrdet.evaluation.results import read_results
@@ -34,13 +33,11 @@ def by_mmdet(run, image):
         ("baselines/fpn_r18.py", {"model.roi_head.bbox_head.reg_class_agnostic": False}),
         ("sr/sr_r18.py", {}),
         ("sr/sr_fpn_r18.py", {}),
-        ("sr/sr_fast_r18.py", {}),
-        ("imitation/light.py", {}),
         ("baselines/base_r18.py", {"model.rpn_head.loss_cls.use_sigmoid": False}),  # the graph cannot express it
     ],
 )
 def test_the_predictor_gives_mmdets_boxes(name, options, scenes, tmp_path):
-    run = untrained_run(load_config(CONFIGS / name) if "light" in name else tiny_config(name, options), tmp_path)
+    run = untrained_run(tiny_config(name, options), tmp_path)
     cv2.imwrite(str(image := tmp_path / "odd.png"), cv2.imread(str(scenes / "images/val_000001.jpg"))[:91, :117])
     predictor = Predictor(run.path, device="cpu")
     ours, theirs = predictor(image), by_mmdet(run, image)

@@ -5,7 +5,7 @@ import pytest
 from made_images import Patches, assert_each_once, painted, write_survey
 
 from mmsrdet.datasets import rasters
-from mmsrdet.datasets.windows import tiles_of
+from mmsrdet.datasets.windows import corners_of, tiles_of
 from mmsrdet.inference import Predictor
 
 
@@ -52,7 +52,7 @@ def test_a_very_large_image_is_tiled_unasked_and_blank_tiles_are_skipped():
     assert Predictor(model)(np.full((2600, 2600), 255, np.uint8)).boxes.shape == (0, 4)
     assert model.batches == []
     assert_each_once(Predictor(model)(painted((2600, 2600), [box])), [box])
-    assert model.batches == [[(1024, 1024)]] * 2  # one tile of nine, and the shrunk image
+    assert model.batches == [[(768, 768)]] * 2  # one tile of sixteen, and the shrunk image
 
 
 def test_a_model_with_fixed_caps_finds_every_object_of_a_large_crowded_image():
@@ -71,13 +71,13 @@ def test_a_result_that_fixed_caps_have_not_cut_short_is_the_whole_images():
 def test_a_survey_is_read_a_window_at_a_time(tmp_path, monkeypatch):
     boxes = [[5, 5, 45, 35], [1000, 810, 1040, 850], [3000, 1500, 3900, 1900], [4160, 1960, 4200, 2000]]
     path = write_survey(tmp_path / "survey.tif", (4200, 2000), boxes)
-    areas, read = [], rasters.RasterValues.__getitem__
+    areas, read = [], rasters.RasterValues.read
 
     def counted(self, window):
-        values = read(self, window)
-        areas.append(values[..., 0].size)
-        return values
+        x1, y1, x2, y2 = corners_of(window, self)
+        areas.append((x2 - x1) * (y2 - y1))
+        return read(self, window)
 
-    monkeypatch.setattr(rasters.RasterValues, "__getitem__", counted)
+    monkeypatch.setattr(rasters.RasterValues, "read", counted)
     assert_each_once(Predictor(Patches(channels=[2]), bands=(5, 1, 2))(path), boxes, 0.97)
-    assert max(areas) < 2060**2
+    assert max(areas) < 1030**2
