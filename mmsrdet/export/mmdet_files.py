@@ -7,6 +7,7 @@ from mmdet.registry import MODELS, TASK_UTILS
 
 from ..errors import InputError
 from ..files import PathLike
+from ..outputs import check_output
 from ..runs.checkpoints import read_checkpoint, write_checkpoint
 from ..runs.config_files import of_type, walk, write_config
 from ..runs.folder import RunFolder
@@ -20,8 +21,8 @@ def _is_ours(name: Any) -> bool:
 def export_mmdet(run: RunFolder, out: PathLike) -> Path:
     """Write `config.py` and `final.pth` into the new folder `out`, for mmdet's inference tools."""
     target = RunFolder(Path(out).expanduser())
-    if target.config_file.exists() or target.weights.exists():
-        raise InputError(f"{out}: already holds a model; choose another folder")
+    for file in (target.config_file, target.weights):
+        check_output(file, advice="choose another folder")
     cfg = run.config().to_dict()
     model = cfg["model"]
     for assigner in of_type(model, "RegionAwareAssigner"):  # used in training only

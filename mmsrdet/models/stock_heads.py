@@ -15,7 +15,6 @@ from .layers import inherits
 from .selection import as_rois, best, clip, decode, refined_boxes, suppress, where
 
 Detect = Callable[..., ScoredBoxes]
-PriorGenerator = AnchorGenerator | MlvlPointGenerator
 
 # The methods through which mmdet's heads predict. `detect` stands in for them, so it would miss an override.
 _PREDICTING = ("predict", "predict_by_feat", "_predict_by_feat_single", "_bbox_post_process", "predict_bbox")
@@ -29,7 +28,7 @@ def _codes_deltas(head: nn.Module) -> bool:
     return inherits(getattr(head, "bbox_coder", None), DeltaXYWHBBoxCoder, "decode")
 
 
-def _priors_at(generator: PriorGenerator, level: int, places: Tensor, width: int) -> Tensor:
+def _priors_at(generator: AnchorGenerator | MlvlPointGenerator, level: int, places: Tensor, width: int) -> Tensor:
     """Some of a level's anchors (N, 4) or points (N, 2). mmdet's `sparse_priors` fails on a GPU."""
     cells = places // generator.num_base_priors[level]
     stride_x, stride_y = generator.strides[level]

@@ -23,9 +23,17 @@ def _gathering(layer: RoIAlign) -> nn.Module | None:
     return None
 
 
+def _fails_in_channels_last(layer: nn.Module) -> bool:
+    """On the CPU, torch's backward pass of a narrow, strided 1×1 convolution in that layout corrupts memory."""
+    if not isinstance(layer, nn.Conv2d):
+        return False
+    return layer.kernel_size == (1, 1) and layer.stride != (1, 1) and layer.in_channels < 16
+
+
 def accelerate(model: nn.Module) -> None:
     """Switch `model` to channels-last convolutions, the gathering RoIAlign and quicker depthwise gradients."""
-    model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    if not (model.training and any(map(_fails_in_channels_last, model.modules()))):
+        model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     replace_modules(model, _gathering)
     for layer in filter(has_slow_backward, model.modules()):
         layer.__class__ = DepthwiseConv2d  # in place, so that its weights, hooks and flags stay

@@ -41,5 +41,5 @@ def test_a_stock_student_gives_the_same_detections_without_mmsrdet(base_run, qui
 def test_our_own_parts_and_a_folder_in_use_are_refused(sr_run, base_run, tmp_path):
     with pytest.raises(InputError, match=r"model\.roi_head is SRRoIHead"):
         export_mmdet(sr_run, tmp_path)
-    with pytest.raises(InputError, match="already holds a model"):
+    with pytest.raises(InputError, match="one of the files of the run"):
         export_mmdet(base_run, base_run.path)

@@ -71,7 +71,7 @@ def test_a_sensitive_layer_stays_in_float(fragile_run, tmp_path):
 def test_with_the_data_gone_the_float_files_boxes_are_the_judge(fragile_run, shapes, tmp_path):
     gone = {f"{split}_dataloader.dataset.data_root": str(tmp_path / "gone") for split in ("train", "val")}
     lines = export_onnx(variant(fragile_run, tmp_path / "moved", gone), tmp_path / "m.onnx", int8=True, images=[shapes])
-    assert "With no labels" in lines[-1]
+    assert "With no labels" in lines[1]
     assert small_ap(tmp_path / "m.onnx", fragile_run) > small_ap(fragile_run.path, fragile_run) - 2
 
 

@@ -11,6 +11,7 @@ from mmengine.structures import InstanceData
 from mmsrdet.engine.config import load_config
 from mmsrdet.errors import InputError
 from mmsrdet.models.modes import recording
+from mmsrdet.optimize.accelerate import accelerate
 from mmsrdet.runs.unread_options import drop_unread_options
 
 SR, FAST = "sr/sr_r18.py", "sr/sr_fast_r18.py"
@@ -90,6 +91,34 @@ def test_an_rpn_with_classes_gets_the_real_labels_and_needs_no_early_layer(monke
     monkeypatch.setattr(FCOSHead, "get_targets", lambda *args: seen.append(args[2][0].labels) or targets(*args))
     losses = model_of(cfg).loss(batch([])[0], [sample(MIXED_BOXES, labels=[2, 0, 1])])
     assert seen[0].tolist() == [2, 0, 1] and {"rpn_loss_cls", "loss_cls"} <= set(losses)
+
+
+def test_the_discriminator_reads_rois_as_they_are_before_a_shared_head():
+    shared = dict(type="ResLayer", depth=18, stage=3, stride=2)
+    model = model_of(
+        tiny_config(SR, {"model.roi_head.shared_head": shared, "model.roi_head.bbox_head.roi_feat_size": 4})
+    )
+    assert model.roi_head.discriminator(torch.zeros(3, 32, 7, 7)).shape == (3,)
+
+
+def test_a_very_narrow_network_trains_in_the_layout_that_is_safe_for_it():
+    def is_channels_last(width, training):
+        model = MODELS.build(
+            dict(
+                type="ResNet",
+                depth=18,
+                base_channels=width,
+                num_stages=2,
+                strides=(1, 2),
+                dilations=(1, 1),
+                out_indices=(1,),
+            )
+        )
+        model.train(training)
+        accelerate(model)
+        return not model.conv1.weight.is_contiguous()
+
+    assert [is_channels_last(8, True), is_channels_last(8, False), is_channels_last(16, True)] == [False, True, True]
 
 
 def test_a_sampler_that_scores_rois_is_given_the_maps():

@@ -70,8 +70,8 @@ class SRFasterRCNN(TrainingModel, TwoStageDetector):
             raise InputError("SRFasterRCNN: the content and adversarial losses need a target_neck")
         if unknown := set(trainable) - set(PARTS):
             raise InputError(f"SRFasterRCNN: trainable has {sorted(unknown)}; choose from {PARTS}")
-        self.target_neck: Any = MODELS.build(target_neck) if target_neck else None
-        if self.roi_head.supervised:
+        self.target_neck: nn.Module | None = MODELS.build(target_neck) if target_neck else None
+        if self.target_neck is not None and self.roi_head.supervised:
             check_target(self.target_neck, self._extractor())
         self.trainable = tuple(trainable)
         self.cache = FrozenCache(cache_mb, self.data_preprocessor.pad_size_divisor)
@@ -149,7 +149,7 @@ class SRFasterRCNN(TrainingModel, TwoStageDetector):
     @torch.no_grad()
     def _teaching_maps(self, images: Tensor) -> list[list[Tensor]]:
         """The half-size image's maps and the target's. Neither moves the backbone or its statistics."""
-        if not self._teaching:
+        if self.target_neck is None or not self._teaching:
             return [[], []]
         with evaluating(self._extractor()):
             return [list(self.extract_feat(halve(images))), list(self.target_neck(self._extractor(), images))]

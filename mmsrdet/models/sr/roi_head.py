@@ -74,6 +74,13 @@ def _as_features(maps: Features | Sequence[Tensor]) -> Features:
     return maps if isinstance(maps, Features) else Features(maps)
 
 
+def _on_rois(module: nn.Module, *pooled: Tensor) -> Tensor:
+    """`module(*pooled)`. An exported file gives it a spare RoI, as ONNX Runtime before 1.32 fails on none."""
+    if not torch.jit.is_tracing():
+        return module(*pooled)
+    return module(*(torch.cat([one, one.new_zeros(1, *map(int, one.shape[1:]))]) for one in pooled))[:-1]
+
+
 def _trains(module: nn.Module) -> bool:
     return any(weight.requires_grad for weight in module.parameters())
 
@@ -130,7 +137,10 @@ class SRRoIHead(StandardRoIHead):
             self.sub_extractor = _build({**bbox_roi_extractor, "featmap_strides": [sub_stride], "out_channels": width})
         self.discriminator = None
         if discriminator is not None:
-            self.discriminator = _build(discriminator, channels=channels, roi_size=self.bbox_head.roi_feat_size[0])
+            # The box head's size is that of what reaches it, which a shared head may have made smaller.
+            layers = getattr(self.bbox_roi_extractor, "roi_layers", None)
+            roi_size, _ = layers[0].output_size if layers else self.bbox_head.roi_feat_size
+            self.discriminator = _build(discriminator, channels=channels, roi_size=roi_size)
         self.loss_content = _build(loss_content)
         self.loss_adversarial = _build(loss_adversarial)
 
@@ -173,7 +183,7 @@ class SRRoIHead(StandardRoIHead):
         early = [
             self.sub_extractor([self.generator.encode_sub(view.early)], widen(view.rois, self.margin)) for view in views
         ]
-        return self.generator(features, torch.cat(early))
+        return _on_rois(self.generator, features, torch.cat(early))
 
     def _route(
         self, features: Features, rois: Tensor, supervision: Supervision | None = None, *, skip_large: bool = False
@@ -183,8 +193,9 @@ class SRRoIHead(StandardRoIHead):
         large, small = where(~is_small), where(is_small)
         pooled = self.pool(features, rois)
         to_resolve = _Pooled(take(pooled, small), features.early, rois[small])
+        losses: dict[str, Tensor] = {}
         if supervision is None:
-            resolved, losses = self._generate(to_resolve), {}
+            resolved = self._generate(to_resolve)
         else:
             resolved, losses = self._supervise(to_resolve, rois, supervision)
         if self.small_bbox_head is None:
@@ -195,7 +206,7 @@ class SRRoIHead(StandardRoIHead):
 
     def _predict(self, pooled: Tensor, places: Tensor, *, small: bool) -> _Routed:
         *shared, head = self.predictor(small=small)
-        scores, deltas = head(shared[0](pooled) if shared else pooled)
+        scores, deltas = head(_on_rois(shared[0], pooled) if shared else pooled)
         return _Routed(places, scores, deltas, small)
 
     def _bbox_forward(self, x: Features | Sequence[Tensor], rois: Tensor) -> dict[str, Tensor]:

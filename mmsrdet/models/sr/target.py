@@ -1,7 +1,7 @@
 """The SR target extractor of Noh et al.: the backbone's own weights with twice the receptive field."""
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import torch
 import torch.nn.functional as F
@@ -12,6 +12,8 @@ from torch.overrides import TorchFunctionMode
 
 from ...errors import InputError
 from ..modes import evaluating
+
+Form = Literal["maxpool", "exact", "naive"]
 
 
 def halve(images: Tensor) -> Tensor:
@@ -68,9 +70,9 @@ class SRTargetNeck(nn.Module):
         naive: the backbone as it is, with half the relative receptive field of the generator's input.
     """
 
-    def __init__(self, form: Literal["maxpool", "exact", "naive"] = "maxpool") -> None:
+    def __init__(self, form: Form = "maxpool") -> None:
         super().__init__()
-        if form not in ("maxpool", "exact", "naive"):
+        if form not in get_args(Form):
             raise InputError(f"SRTargetNeck: form is {form!r}; choose 'maxpool', 'exact' or 'naive'")
         self.form = form
 

@@ -75,6 +75,14 @@ def test_jittered_copies_are_positives_of_their_own_object():
     assert overlap.min() >= 0.5 and overlap.max() < 1
 
 
+def test_each_side_is_jittered_by_its_share_of_the_boxs_size():
+    torch.manual_seed(0)
+    truth, nothing = objects([50, 50, 150, 90]), InstanceData(priors=boxes())
+    sampler = JitterSampler(num=4000, pos_fraction=1, copies=4000, spread=0.1, min_iou=0, add_gt_as_proposals=False)
+    copies = sampler.sample(RegionAwareAssigner(0.5, 0.5).assign(nothing, truth), nothing, truth).pos_priors
+    assert len(copies) == 4000 and copies.std(0).tolist() == pytest.approx([10, 4, 10, 4], rel=0.05)
+
+
 def test_the_quality_loss_by_hand():
     head = QualityBBoxHead(power=2.0, num_classes=1, in_channels=1, fc_out_channels=2, loss_bbox=dict(type="GIoULoss"))
     scores = torch.tensor([[0.6, 0.4], [0.1, 0.9]]).log()

@@ -76,6 +76,18 @@ def test_logit_distillation_is_zero_only_when_the_student_equals_the_teacher(wra
     assert loss > 0.005 and parts(reached(model, loss)) == {"student"}
 
 
+def test_logit_distillation_on_anchors_is_the_binary_kl_over_the_teachers_total_score(wrap):
+    model, (images, samples) = wrap("retina", "retina", [LOGITS]).eval(), batch(MIXED_BOXES)
+    torch.nn.init.constant_(model.student.bbox_head.retina_cls.bias, -1)
+    ours, theirs = (
+        torch.cat([level.flatten() for level in one(images, samples)[0]]).double().sigmoid()
+        for one in (model.student, model.teacher.detector)
+    )
+    divergence = theirs * (theirs / ours).log() + (1 - theirs) * ((1 - theirs) / (1 - ours)).log()
+    expected = divergence.sum() / theirs.sum()
+    assert model.loss(images, samples)["loss_logits"].item() == pytest.approx(expected.item(), rel=1e-4)
+
+
 def test_the_teacher_never_changes_and_is_in_no_checkpoint(wrap):
     model = wrap("light", "base")
     teacher = model.teacher.detector
