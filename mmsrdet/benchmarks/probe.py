@@ -20,8 +20,7 @@ from ..errors import InputError
 from ..evaluation.boxes import Detections
 from ..evaluation.coco import score_coco
 from ..models.sr.roi_head import halve_rois
-from ..models.sr.target import SRTargetNeck, halve
-from ..reports.feature_pictures import Form
+from ..models.sr.target import Form, SRTargetNeck, halve
 from ..reports.samples import network_inputs
 from ..reports.tables import percent_cell
 from ..runs.folder import RunFolder

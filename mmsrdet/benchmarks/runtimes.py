@@ -80,7 +80,7 @@ class RunArm(NamedTuple):
         from ..export.onnx_file import export_onnx
 
         assert self.exported
-        export_onnx(self.run, self.exported, int8=self.runtime == "int8", images=images, scored=False)
+        export_onnx(self.run, self.exported, int8=self.runtime == "int8", images=images)
 
     def size(self, paths: Sequence[Path]) -> Size:
         """The FLOPs are those of convolutions and matrix products in PyTorch, as the mean over the images."""

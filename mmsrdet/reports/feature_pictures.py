@@ -1,10 +1,11 @@
 """Pictures of what the two methods work on: RoI features with their targets, and the imitation mask."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from mmdet.models import BaseDetector, DetDataPreprocessor
@@ -14,19 +15,18 @@ from torch import Tensor
 from ..engine.models import load_model
 from ..errors import InputError
 from ..models import SRFasterRCNN, SRTargetNeck
+from ..models.frozen_cache import round_up
 from ..models.imitation.distillation import anchors_on
 from ..models.imitation.levels import measure_levels
 from ..models.imitation.masks import fine_grained_mask
 from ..models.imitation.teacher import renormalise
 from ..models.pooling import pool_levels
 from ..models.sr.roi_head import halve_rois, widen
-from ..models.sr.target import halve
+from ..models.sr.target import Form, halve
 from ..runs.config_files import of_type, read_config
 from ..runs.folder import RunFolder
 from .figures import NotApplicable, new_figure, outline, plain_text
 from .samples import network_inputs
-
-Form = Literal["maxpool", "exact", "naive"]  # of a target
 
 MATCHED = "Matched target T¹"
 _SIDE = 640  # of the window that is cut from a large image
@@ -73,6 +73,10 @@ def _rgb(model: BaseDetector, pixels: Tensor) -> np.ndarray:
 @torch.no_grad()
 def roi_features(model: BaseDetector, pixels: Tensor, boxes: Tensor, form: Form) -> dict[str, Tensor]:
     """Each kind of (R, C, P, P) feature of these boxes. S½ is there if the model has a generator."""
+    # The half-size image must also have sides that the network can take.
+    divisor = 2 * model.data_preprocessor.pad_size_divisor
+    height, width = pixels.shape[2:]
+    pixels = F.pad(pixels, (0, round_up(width, divisor) - width, 0, round_up(height, divisor) - height))
     head, rois = model.roi_head, bbox2roi([boxes])
     widened = widen(rois, getattr(head, "margin", 0))
     halved = halve_rois(widened)
