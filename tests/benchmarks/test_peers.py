@@ -10,6 +10,7 @@ from mmsrdet.benchmarks.onnx_size import onnx_size
 from mmsrdet.benchmarks.peers import Peer
 from mmsrdet.benchmarks.yolo_model import decode_raw, letterbox
 from mmsrdet.errors import InputError
+from mmsrdet.export.onnx_file import export_onnx
 from mmsrdet.files import read_json, write_json
 from mmsrdet.workflows.compare import Comparison, comparison_rows
 
@@ -166,3 +167,10 @@ def test_a_file_alone_is_scored_by_its_class_names_and_timed_beside_a_run(detect
     assert head == ["Run", "AP", "Parameters (M)", "GFLOPs", "ONNX latency (ms)"]
     assert [row[:2] for row in theirs] == [["right", "100.0"], ["wrong", "0.0"]]
     assert float(ours[2]) > float(theirs[0][2]) == 0 and float(ours[4]) > 0
+
+
+def test_an_export_of_ours_is_a_peer_with_its_runs_accuracy(detecting_run, tmp_path):
+    export_onnx(detecting_run, tmp_path / "ours.onnx")
+    request = Comparison([str(detecting_run.path)], [Peer("file", onnx=tmp_path / "ours.onnx")], columns=["AP"])
+    _, (_, of_run), (_, of_file) = comparison_rows(request)
+    assert float(of_run) > 50 and float(of_file) == pytest.approx(float(of_run), abs=0.2)
