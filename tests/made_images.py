@@ -7,6 +7,8 @@ import numpy as np
 import rasterio
 from PIL import Image
 
+from mmsrdet.datasets.rasters import RasterValues
+from mmsrdet.datasets.windows import corners_of
 from mmsrdet.evaluation.boxes import overlaps
 from mmsrdet.inference.found import Found, Model
 
@@ -47,6 +49,19 @@ def write_survey(path, size, boxes, **options):
             values[:4, :20] += 25  # so that the other bands have a range, of which their noise is a small part
             file.write(values, window=((top, bottom), (left, right)))
     return path
+
+
+def watch_reads(monkeypatch):
+    """A list that gains the area of every window that is read from a TIFF file."""
+    areas, read = [], RasterValues.read
+
+    def counted(self, window):
+        x1, y1, x2, y2 = corners_of(window, self)
+        areas.append((x2 - x1) * (y2 - y1))
+        return read(self, window)
+
+    monkeypatch.setattr(RasterValues, "read", counted)
+    return areas
 
 
 class Patches(Model):

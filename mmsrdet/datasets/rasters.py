@@ -23,8 +23,9 @@ from .stretch import ranges_for, to_bgr8
 from .windows import Windowed, corners_of
 
 _COLOURS = ColorInterp.red, ColorInterp.green, ColorInterp.blue
-_CACHE_BYTES = 64 << 20, 640 << 20  # the least and the most that GDAL may keep; left alone, it takes 5% of memory
-_CACHED_ROWS = 1100  # of a file in strips, so that a row of tiles decodes each strip once
+_CACHE_BYTES = 16 << 20, 640 << 20  # the least and the most that GDAL may keep; left alone, it takes 5% of memory
+_CACHED_ROWS = 1300  # of a file in strips, so that a row of tiles decodes each strip once
+_CACHED_BLOCKS = 9
 _GDAL = threading.RLock()  # its cache's size is the whole process's, and is ours only while we read
 
 
@@ -58,9 +59,10 @@ class RasterValues:
             self.palette = np.array([colours[index][:3] for index in range(len(colours))], np.uint8)
         packed = "NBITS" in self.file.tags(1, "IMAGE_STRUCTURE")
         self.is_8_bit = self.palette is not None or (self.dtype == np.uint8 and not packed)
-        if self.file.block_shapes[0][1] == self.file.width:
-            strips = _CACHED_ROWS * self.file.width * self.file.count * self.dtype.itemsize
-            self.cache_bytes = int(np.clip(1.2 * strips, *_CACHE_BYTES))
+        block_height, block_width = self.file.block_shapes[0]
+        in_strips = block_width == self.file.width
+        cached = _CACHED_ROWS * self.file.width if in_strips else _CACHED_BLOCKS * block_height * block_width
+        self.cache_bytes = int(np.clip(cached * self.file.count * self.dtype.itemsize, *_CACHE_BYTES))
 
     @contextmanager
     def _reading(self) -> Iterator[None]:

@@ -31,7 +31,7 @@ def sample_of(values: Windowed) -> np.ndarray:
         if not whole.all():
             inner = cv2.erode(whole.view(np.uint8), np.ones((3, 3), np.uint8)).view(bool)
             smooth = np.where(inner, smooth, np.nan) if inner.any() else block
-        parts.append(smooth.reshape(-1, 3)[::3])
+        parts.append(smooth.reshape(-1, 3)[::3].copy())
         count += whole.any(2).sum()
         if count >= _SAMPLED:
             break

@@ -67,7 +67,7 @@ class _Shrunk:
             blocks_of(x2 - x1, y2 - y1, math.ceil(_READ_SIDE / self.factors.max())), "Reading"
         ):
             corners = x1 + columns.start, y1 + rows.start, x1 + columns.stop, y1 + rows.stop
-            left, top, right, bottom = (corners * self.factors).round().astype(int).tolist()
+            left, top, right, bottom = (self.factors * corners).round().astype(int).tolist()
             size = columns.stop - columns.start, rows.stop - rows.start
             block = self.source[top:bottom, left:right]
             if is_blank(block):

@@ -69,7 +69,7 @@ class _Layout:
         right, bottom = max(self.width - shape[1], 0), max(self.height - shape[0], 0)
         places = [(x, y) for y in (0, bottom) for x in np.linspace(0, right, 9).astype(int)]
         places += [(x, y) for x in (0, right) for y in np.linspace(0, bottom, 9).astype(int)]
-        left, top = min(places, key=lambda place: self._area(*place, shape).sum())
+        left, top = min(places, key=lambda place: self._area(place[0], place[1], shape).sum())
         for row, entry in enumerate(entries):
             self._place(entry, left, top + row * len(entry))
 

@@ -7,12 +7,10 @@ import cv2
 import numpy as np
 import pytest
 from helpers import tiny_config
-from made_images import new_tiff, with_orientation, write_tiff
+from made_images import new_tiff, watch_reads, with_orientation, write_tiff
 from PIL import Image
 
-from mmsrdet.datasets import rasters
 from mmsrdet.datasets.decoding import Decoding
-from mmsrdet.datasets.windows import corners_of
 from mmsrdet.engine.testing import score_checkpoint
 from mmsrdet.engine.training import train
 from mmsrdet.errors import InputError
@@ -114,14 +112,7 @@ def test_a_survey_is_trained_on_in_cells_and_validated_in_tiles(detecting_run, s
         ]
         images = [dict(id=1, file_name=f"{split}.tif", width=5000, height=5000)]
         (data / f"{split}.json").write_text(json.dumps(coco | dict(images=images, annotations=boxes)))
-    areas, read = [], rasters.RasterValues.read
-
-    def counted(self, window):
-        x1, y1, x2, y2 = corners_of(window, self)
-        areas.append((x2 - x1) * (y2 - y1))
-        return read(self, window)
-
-    monkeypatch.setattr(rasters.RasterValues, "read", counted)
+    areas = watch_reads(monkeypatch)
     _, run = carried_on(detecting_run, data, tmp_path / "run", {"train_dataloader.dataset.cell": 256})
     assert max(areas) < 1100**2 and run.metrics()["coco/bbox_AR_100"] > 0.3
     saved = [row["score"] for row in json.loads(run.results.read_text())]

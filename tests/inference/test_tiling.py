@@ -2,10 +2,9 @@
 
 import numpy as np
 import pytest
-from made_images import Patches, assert_each_once, painted, write_survey
+from made_images import Patches, assert_each_once, painted, watch_reads, write_survey
 
-from mmsrdet.datasets import rasters
-from mmsrdet.datasets.windows import corners_of, tiles_of
+from mmsrdet.datasets.windows import tiles_of
 from mmsrdet.inference import Predictor
 
 
@@ -71,13 +70,6 @@ def test_a_result_that_fixed_caps_have_not_cut_short_is_the_whole_images():
 def test_a_survey_is_read_a_window_at_a_time(tmp_path, monkeypatch):
     boxes = [[5, 5, 45, 35], [1000, 810, 1040, 850], [3000, 1500, 3900, 1900], [4160, 1960, 4200, 2000]]
     path = write_survey(tmp_path / "survey.tif", (4200, 2000), boxes)
-    areas, read = [], rasters.RasterValues.read
-
-    def counted(self, window):
-        x1, y1, x2, y2 = corners_of(window, self)
-        areas.append((x2 - x1) * (y2 - y1))
-        return read(self, window)
-
-    monkeypatch.setattr(rasters.RasterValues, "read", counted)
+    areas = watch_reads(monkeypatch)
     assert_each_once(Predictor(Patches(channels=[2]), bands=(5, 1, 2))(path), boxes, 0.97)
     assert max(areas) < 1030**2
