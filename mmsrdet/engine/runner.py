@@ -12,13 +12,14 @@ from mmengine.device import get_device
 from mmengine.dist import broadcast, is_distributed, master_only
 from mmengine.logging import MMLogger
 from mmengine.model import MMDistributedDataParallel, is_model_wrapper
+from mmengine.optim import OptimWrapperDict
 from mmengine.runner import Runner
 from mmengine.visualization import Visualizer
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
 from ..errors import InputError
-from ..models.caps import grow_caps_in_predict
+from ..models.caps import cap_area_of, grow_caps_in_predict
 from ..models.training_model import start_from
 from ..optimize.accelerate import accelerate
 from ..runs.checkpoints import write_checkpoint
@@ -182,8 +183,22 @@ class StageRunner(Runner):
         self.call_hook("before_save_checkpoint", checkpoint=checkpoint)
         return checkpoint["state_dict"]
 
+    def data_meta(self) -> dict[str, Any]:
+        """What a checkpoint records of the training data, so that it can be tested and fine-tuned without it."""
+        return dict(dataset_meta=self.train_dataloader.dataset.metainfo, cap_area=cap_area_of(self.bare_model))
+
     def resume_from(self, checkpoint: Path) -> None:
         self._resume, self._load_from = True, str(checkpoint)
+
+    def resume(self, *args: Any, **kwargs: Any) -> None:
+        """A fused optimiser walks a weight and its moments in memory order, so they must be laid out alike."""
+        super().resume(*args, **kwargs)
+        wrapper = self.optim_wrapper
+        for one in wrapper.values() if isinstance(wrapper, OptimWrapperDict) else [wrapper]:
+            for weight, state in one.optimizer.state.items():
+                for name, moment in state.items():
+                    if isinstance(moment, Tensor) and moment.ndim > 1 and moment.shape == weight.shape:
+                        state[name] = torch.empty_like(weight, dtype=moment.dtype).copy_(moment)
 
     @master_only
     def save_checkpoint(
@@ -199,7 +214,7 @@ class StageRunner(Runner):
             position = dict(epoch=self.epoch, iter=self.iter + 1)
         runtime = {key: value for key, value in self.message_hub.runtime_info.items() if key != "cfg"}
         checkpoint: dict[str, Any] = dict(
-            meta=dict(position | (meta or {}), seed=self.seed, dataset_meta=self.train_dataloader.dataset.metainfo),
+            meta=dict(position | (meta or {}), seed=self.seed, **self.data_meta()),
             state_dict=state,
             message_hub=dict(log_scalars={}, runtime_info=runtime, resumed_keys=dict.fromkeys(runtime, True)),
         )

@@ -12,7 +12,7 @@ from ..files import PathLike, write_json
 from ..models.training_model import deployed_state
 from ..optimize.process import tune_process
 from ..outputs import check_output, has_runner_log, json_with
-from ..runs.cap_area import area_of_run, settle_cap_area, usual_area
+from ..runs.cap_area import settle_cap_area, usual_area
 from ..runs.checkpoints import safe_loading
 from ..runs.folder import RunFolder
 from ..runs.weights import StoredWeights
@@ -45,15 +45,6 @@ def _output_folder(work_dir: PathLike) -> RunFolder:
     return out
 
 
-def _settle_caps(cfg: Config, stored: StoredWeights) -> None:
-    """Caps on detections are for the images of the checkpoint's run or, if it has none, for the test images."""
-    run, tested = RunFolder(Path(stored.source).parent), labels_in(cfg, ["test"])
-    if tested and run.config_file.is_file() and run.weights.is_file():
-        settle_cap_area(cfg, lambda: area_of_run(run))
-    elif tested:
-        settle_cap_area(cfg, lambda: usual_area(tested[0]))
-
-
 @safe_loading()
 @on_default_device()
 def score_checkpoint(cfg: Config, checkpoint: PathLike, work_dir: PathLike, *, launcher: str = "none") -> Metrics:
@@ -71,7 +62,9 @@ def score_checkpoint(cfg: Config, checkpoint: PathLike, work_dir: PathLike, *, l
     check_data(cfg, ("test",), stored.classes, stored.decoding)
     check_same_classes(stored.source, stored.classes, cfg.get("classes"))
     *_, last = stage_configs(cfg).values()
-    _settle_caps(last, stored)
+    last.precision = "float32"  # as validation always is
+    if tested := labels_in(last, ["test"]):
+        settle_cap_area(last, lambda: stored.cap_area or usual_area(tested[0]))
     runner = StageRunner.for_stage(deployed_run_config(last), out.path, launcher)
     load_weights(runner.bare_model, deployed_state(last.model, stored.state), stored.source)
     metrics = clean_metrics(runner.test())

@@ -62,9 +62,8 @@ def _train_stage(plan: Plan, name: str, stage: RunFolder, previous: RunFolder | 
     metrics = clean_metrics(runner.final_metrics())
     if is_main_process():
         state = {key: value.contiguous() for key, value in deployed_state(cfg.model, runner.final_state()).items()}
-        meta = dict(dataset_meta=runner.train_dataloader.dataset.metainfo)
         write_config(stage.config_file, deployed_run_config(cfg).to_dict(), heading=CONFIG_HEADING)
-        write_checkpoint(stage.weights, dict(meta=meta, state_dict=state))
+        write_checkpoint(stage.weights, dict(meta=runner.data_meta(), state_dict=state))
         write_json(stage.metrics_file, metrics, indent=1)
     runner.close_log()
     barrier()

@@ -21,12 +21,14 @@ class StoredWeights:
     state: dict[str, Tensor]
     classes: tuple[str, ...] | None
     decoding: Decoding | None = None
+    cap_area: int | None = None
 
     @classmethod
     def read(cls, run_or_checkpoint: PathLike) -> "StoredWeights":
         source = weights_file(run_or_checkpoint)
         checkpoint = read_checkpoint(source)
-        return cls(source, weights_of(checkpoint), classes_of(checkpoint), decoding_of(checkpoint))
+        cap_area = checkpoint.get("meta", {}).get("cap_area")
+        return cls(source, weights_of(checkpoint), classes_of(checkpoint), decoding_of(checkpoint), cap_area)
 
 
 def added_layers(module: nn.Module) -> tuple[str, ...]:

@@ -2,10 +2,10 @@
 
 import pytest
 import torch
-from helpers import tiny_config, weights
+from helpers import CONFIGS, tiny_config, weights
 from mmengine import Config
 
-from mmsrdet.engine.classes import class_counts
+from mmsrdet.engine.classes import class_counts, set_classes
 from mmsrdet.engine.config import load_config
 from mmsrdet.engine.fine_tuning import fine_tune_from
 from mmsrdet.engine.models import build_model
@@ -108,6 +108,22 @@ def test_training_from_a_run_with_its_classes_reversed(base_run, quick, tmp_path
     run = train(tiny_config("baselines/base_r18.py", quick | options), tmp_path / "run")
     key = "roi_head.bbox_head.fc_cls.weight"
     assert torch.equal(weights(run.weights)[key], weights(base_run.weights)[key][[4, 3, 2, 1, 0, 5]])
+
+
+def test_both_stages_follow_the_classes_if_the_first_is_class_aware():
+    """From one class, which is also what a first stage that knows no classes says."""
+
+    def with_classes(count):
+        cfg = load_config(CONFIGS / "_base_/models/sr_fast_rcnn.py", {"model.rpn_head.num_classes": 1})
+        cfg.classes = "auto"
+        assert not set_classes(cfg, OLD[:count])
+        return build_model(cfg), cfg.to_dict()["model"]
+
+    (old, _), (new, cfg) = with_classes(1), with_classes(2)
+    fresh = new.rpn_head.conv_cls.weight[0].clone()
+    fine_tune_from(StoredWeights("old.pth", old.state_dict(), ("bee",)), new, cfg, ("ant", "bee"))
+    assert torch.equal(new.rpn_head.conv_cls.weight, torch.stack([fresh, old.rpn_head.conv_cls.weight[0]]))
+    assert torch.equal(new.roi_head.bbox_head.fc_cls.weight[1], old.roi_head.bbox_head.fc_cls.weight[0])
 
 
 def test_a_stock_first_stage_that_says_one_class_is_not_the_datas(tmp_path):
