@@ -165,6 +165,24 @@ Models:
 - Name: sr_r50_voc_roi_align
   In Collection: Feature super-resolution
   Config: configs/sr/ablations/sr_r50_voc_roi_align.py
+- Name: sr_fast_n
+  In Collection: Feature super-resolution
+  Config: configs/sr/sr_fast_n.py
+- Name: sr_fast_s
+  In Collection: Feature super-resolution
+  Config: configs/sr/sr_fast_s.py
+- Name: sr_fast_m
+  In Collection: Feature super-resolution
+  Config: configs/sr/sr_fast_m.py
+- Name: sr_fast_m_aitod
+  In Collection: Feature super-resolution
+  Config: configs/sr/sr_fast_m_aitod.py
+- Name: sr_fast_m_dota
+  In Collection: Feature super-resolution
+  Config: configs/sr/sr_fast_m_dota.py
+- Name: sr_fast_m_visdrone
+  In Collection: Feature super-resolution
+  Config: configs/sr/sr_fast_m_visdrone.py
 - Name: sr_fast_r18
   In Collection: Feature super-resolution
   Config: configs/sr/sr_fast_r18.py

@@ -6,6 +6,7 @@ import pytest
 import torch
 import yaml
 from helpers import CONFIGS, ROOT, batch
+from made_data import coco_json, lay_out
 
 from mmsrdet.engine.config import load_config, stage_configs
 from mmsrdet.engine.models import build_model
@@ -132,3 +133,31 @@ def test_a_benchmarks_config_trains_and_tests_on_its_samples(reference, tmp_path
     options = {key: value for key, value in cfg.val_evaluator.items() if key in ("score_thr", "max_detections")}
     rescored = PROTOCOLS[cfg.val_evaluator.protocol](scored, read_results(run.results, scored), **options)
     assert len(scored.records) == 2 and run.metrics()[figure] == pytest.approx(rescored[figure])
+
+
+def aerial_files(name, split):
+    image = f"{split}.png"
+    if name == "visdrone":
+        folder = f"VisDrone2019-DET-{split}"
+        return {f"{folder}/images/{image}": None, f"{folder}/annotations/{split}.txt": "40,30,16,12,1,4,0,0"}
+    if name == "dota":
+        return {f"{split}/images/{image}": None, f"{split}/labelTxt/{split}.txt": "40 30 56 30 56 42 40 42 ship 0"}
+    return {f"{split}/images/{image}": None, f"annotations/aitod_{split}_v1.json": coco_json(image)}
+
+
+@pytest.mark.parametrize(
+    ("name", "splits", "figure", "scale"),
+    [
+        ("visdrone", "train val", "visdrone/bbox_mAP", 1),
+        ("dota", "train val", "dota/mAP", 1),
+        ("aitod", "trainval test", "aitod/bbox_mAP", 2),
+    ],
+)
+def test_an_aerial_config_trains_on_its_layout_and_is_scored_by_its_protocol(name, splits, figure, scale, tmp_path):
+    files = {path: text for split in splits.split() for path, text in aerial_files(name, split).items()}
+    options = {"data_root": str(lay_out(tmp_path / "data", files)), "model.backbone.init_cfg": None}
+    options |= {"train_dataloader.sampler.length": 2, "train_dataloader.num_workers": 0, "train_cfg.max_epochs": 1}
+    cfg = load_config(named(f"sr_fast_m_{name}"), options | {"train_dataloader.dataset.pipeline.1.size": 96})
+    assert {cfg[f"{one}_dataloader"].dataset.pipeline[1].scale_factor for one in ("train", "val", "test")} == {scale}
+    run = train(cfg, tmp_path / "run")
+    assert figure in run.metrics() and len(saved_truth(run).records) == 1

@@ -56,9 +56,9 @@ def warp(image: np.ndarray, zoom: np.ndarray, corner: np.ndarray, size: np.ndarr
 
 def shift_tone(image: np.ndarray, strength: float) -> np.ndarray:
     """With a random saturation, contrast, brightness and colour cast. A grey image stays grey."""
-    saturation, contrast, brightness = strength * np.random.uniform(-1, 1, 3) * (0.4, 0.3, 20)
+    saturation, contrast, brightness = strength * np.random.uniform(-1, 1, 3) * (0.2, 0.15, 10)
     is_coloured = np.ptp(image[::16, ::16], axis=2).max() > 4
-    gains = np.exp(contrast + strength * np.random.uniform(-0.05, 0.05, 3) * is_coloured)
+    gains = np.exp(contrast + strength * np.random.uniform(-0.025, 0.025, 3) * is_coloured)
     mixing = ((1 + saturation) * np.eye(3) - saturation * _LUMA) * gains[:, None]
     return cv2.transform(image, np.column_stack([mixing, np.full(3, brightness)]))
 
@@ -67,8 +67,8 @@ def shift_tone(image: np.ndarray, strength: float) -> np.ndarray:
 class CropMosaic(BaseTransform):
     """Fills a `size` × `size` image with crops of the given image and of three others of a `DetectionDataset`.
 
-    The others are drawn in favour of those with many objects or rare classes. It reads the labels itself, so it needs
-    no `LoadAnnotations`. A large object gets a large crop, up to the whole image, and is shrunk if it would not fit.
+    The others have objects, and are drawn in favour of many objects and rare classes. It reads the labels itself, so
+    it needs no `LoadAnnotations`. A large object gets a large crop, up to the whole image, and is shrunk to fit that.
 
     Args:
         scale_factor: that of the test pipeline's `Resize`.
@@ -86,7 +86,7 @@ class CropMosaic(BaseTransform):
         *,
         size: int,
         scale_factor: float = 1.0,
-        zoom: tuple[float, float] = (0.65, 1.5),
+        zoom: tuple[float, float] = (0.55, 1.25),
         stretch: float = 0.1,
         tone: float = 1.0,
         focus: float = 0.8,
@@ -102,7 +102,7 @@ class CropMosaic(BaseTransform):
     def _weigh(self, dataset: DetectionDataset) -> None:
         labels = [dataset.get_cat_ids(index) for index in range(len(dataset))]
         self.weights = class_weights(labels, len(dataset.metainfo["classes"]))
-        self.cumulative_odds = np.cumsum([max(self.weights[own].sum(), 1) ** 0.5 for own in labels])
+        self.cumulative_odds = np.cumsum([self.weights[own].sum() ** 0.5 for own in labels])
 
     def _view(self, dataset: DetectionDataset, index: int) -> View:
         assert self.weights is not None

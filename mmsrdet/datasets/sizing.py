@@ -2,17 +2,34 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from .cells import TILE_SIDE
 from .records import Labels
 
 FPN_STRIDES = (4, 8, 16, 32, 64)
-# In pixels of the network's input: an image with more than the square of the first is seen in tiles of the second.
-WHOLE_SIDE, TILE_SIDE = 2560, 1024
+WHOLE_SIDE = 2560  # in pixels of the network's input: an image with more than its square is seen in tiles
 _ENOUGH_PIXELS = 800  # an image side that is not worth shrinking
 _SMALLEST_WANTED = 32  # shrinking keeps nine objects in ten at least this large
 _WHOLE_IMAGE_LIMIT = 1333  # past this side, training uses crops
+
+
+class Enlarging(NamedTuple):
+    """How far a size of sr-fast enlarges images."""
+
+    small_object: int  # the pixels to which the 10th percentile of object size is brought
+    usual_scale: float  # the most by which it enlarges, unless the objects are tiny
+
+
+FAST_INPUTS = {"n": Enlarging(10, 1.0), "s": Enlarging(18, 1.5), "m": Enlarging(18, 1.5)}
+_TINY = 2 / 3  # of `small_object`: smaller objects are enlarged to this, past the usual scale
+_MOST_SCALE = 3.0
+_FAST_SIDE, _FAST_OBJECT = (
+    640,
+    208,
+)  # sr-fast shrinks images and their largest objects to these, if the small ones allow
 
 
 def _round(value: float) -> float:
@@ -39,6 +56,22 @@ class Sizing:
         scale = _round(min(1.0, max(_ENOUGH_PIXELS / np.median(long_sides), _SMALLEST_WANTED / small)))
         largest = max(record.width * record.height for record in labels.records) * scale**2
         return cls(scale, boxes * scale, long_sides * scale, np.array([len(image) for image in each]), largest)
+
+    def scale_for(self, enlarging: Enlarging) -> float:
+        """sr-fast's factor for the image files. Past 1 it is a multiple of a quarter."""
+        files = self.at_scale(1.0)
+        wanted = enlarging.small_object / np.percentile(files.sizes, 10)
+        for_small = min(wanted, max(enlarging.usual_scale, _TINY * wanted), _MOST_SCALE)
+        for_large = min(_FAST_SIDE / np.median(files.long_sides), _FAST_OBJECT / np.percentile(files.sides.max(1), 99))
+        scale = float(max(for_small, min(for_large, 1.0)))
+        return round(scale * 4) / 4 if scale > 1 else _round(scale)
+
+    def at_scale(self, scale: float) -> "Sizing":
+        """The same data, with the files resized by `scale` instead."""
+        change = scale / self.scale
+        return Sizing(
+            scale, self.boxes * change, self.long_sides * change, self.per_image, self.largest_area * change**2
+        )
 
     @property
     def sides(self) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Muon (Jordan et al. 2024) for convolutional networks. torch's own takes only matrices, and needs a second optimiser."""
+"""Muon (Jordan et al. 2024) for convolutional networks. torch's own takes only matrices."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -34,6 +34,17 @@ def _mixes_channels(weight: Tensor) -> bool:
     return weight.dim() > 1 and min(weight.shape[:2]) >= _LEAST_SIDE
 
 
+def _merged(params: Iterable[Any]) -> list[dict[str, Any]]:
+    """One group for each set of settings. mmengine's `paramwise_cfg` makes one for each weight, which is slow."""
+    groups: dict[str, dict[str, Any]] = {}
+    for item in params:
+        settings = dict(item) if isinstance(item, dict) else dict(params=[item])
+        weights = settings.pop("params")
+        group = groups.setdefault(repr(sorted(settings.items())), settings | dict(params=[]))
+        group["params"].extend([weights] if isinstance(weights, Tensor) else weights)
+    return list(groups.values())
+
+
 @OPTIMIZERS.register_module()
 class ConvMuon(torch.optim.Optimizer):
     """Orthogonalised momentum for weights with at least 16 inputs and 16 outputs, and Adam for the rest.
@@ -43,7 +54,7 @@ class ConvMuon(torch.optim.Optimizer):
     """
 
     def __init__(self, params: Iterable[Any], lr: float, momentum: float = 0.9, weight_decay: float = 0.0) -> None:
-        super().__init__(params, dict(lr=lr, momentum=momentum, weight_decay=weight_decay))
+        super().__init__(_merged(params), dict(lr=lr, momentum=momentum, weight_decay=weight_decay))
 
     @torch.no_grad()
     def step(self, closure: Callable[[], float] | None = None) -> float | None:  # type: ignore[override]

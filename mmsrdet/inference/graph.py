@@ -138,21 +138,25 @@ class DetectionGraph(nn.Module):
         enlargement = (original / resized)[[1, 0, 1, 0]]
         return [found._replace(boxes=found.boxes * enlargement.to(found.boxes)) for found in results]
 
+    def _normalised(self, pixels: Tensor) -> Tensor:
+        settings = self.detector.data_preprocessor
+        return (pixels - settings.mean) / settings.std if settings._enable_normalize else pixels
+
     def _prepare(self, images: Tensor, resized: Tensor, shape: Tensor) -> Tensor:
-        """The network's input, as the test pipeline and the data preprocessor make it."""
+        """The network's input, as the test pipeline and the data preprocessor make it, to within a grey level."""
         settings = self.detector.data_preprocessor
         order = [2, 1, 0] if settings._channel_conversion else [0, 1, 2]
         pixels = images.permute(0, 3, 1, 2)
         pixels = (pixels[:, order] if settings._channel_conversion else pixels).float()
+        pixels = self._normalised(pixels)  # it commutes with resizing, and most models enlarge
         if self.resize:
-            pixels = F.interpolate(pixels, (resized[0], resized[1]), mode="bilinear").add(0.5).floor()  # type: ignore[arg-type]
+            # OpenCV would round to 8 bits. Runtimes break ties in that differently, and would then disagree on boxes.
+            pixels = F.interpolate(pixels, (resized[0], resized[1]), mode="bilinear")  # type: ignore[arg-type]
         if self.pad:
             stated = self.pad.get("pad_val", 0)
             colour = pixels.new_tensor(stated.get("img", 0) if isinstance(stated, dict) else stated)
-            colour = colour.expand(3)[order].view(3, 1, 1)
+            colour = self._normalised(colour.expand(3)[order].view(3, 1, 1))
             pixels = _padded(pixels - colour, shape - resized) + colour
-        if settings._enable_normalize:
-            pixels = (pixels - settings.mean) / settings.std
         return _padded(pixels, _rounded_up(shape, settings.pad_size_divisor) - shape, settings.pad_value)
 
     def dense(self, pixels: Tensor) -> tuple[Features, Sequence[Sequence[Tensor]]]:

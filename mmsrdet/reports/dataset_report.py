@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from ..datasets.checks import merged_problems
 from ..datasets.records import Labels
-from ..datasets.sizing import FPN_STRIDES, Sizing
+from ..datasets.sizing import FAST_INPUTS, FPN_STRIDES, Sizing
 from .figures import new_figure
 
 KIND = "dataset_report"
@@ -23,8 +23,8 @@ def reached(sizing: Sizing) -> dict[str, np.ndarray]:
     scales = sizing.pyramid_scales()
     levels = [sizing.best_overlaps(stride, [scale * stride for scale in scales]) for stride in FPN_STRIDES]
     return {
-        # sr-fast gives an object the nearest cells of its finest level, so it needs only to span one.
-        "sr-fast": sizing.sides.min(1) >= FPN_STRIDES[0],
+        # sr-fast gives every object its nearest cells, so one need only span a cell of the generator's map.
+        "sr-fast": sizing.at_scale(sizing.scale_for(FAST_INPUTS["s"])).sides.min(1) >= FPN_STRIDES[0],
         "base": sizing.best_overlaps(16, sizing.anchor_sizes()) >= 0.5,
         "fpn": np.max(levels, axis=0) >= 0.5,
     }

@@ -20,6 +20,10 @@ def drop_unread_options(model: dict) -> None:
             assigner.pop(name, None)
     for _, detector in list(walk(model)):
         settings = detector.get("test_cfg") or {}
+        if detector.get("type") == "SRFasterRCNN" and detector["roi_head"].get("generator"):
+            # Its weights suit the stride at which it pooled, whether or not that was the layer's.
+            detector["check_sub_stride"] = False
+            detector["roi_head"].setdefault("sub_stride", 2)
         if of_type(detector.get("rpn_head"), "SparseRPNHead"):
             _as_plain_nms(settings["rpn"])
         if of_type(detector.get("roi_head"), "VotingRoIHead"):

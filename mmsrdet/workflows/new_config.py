@@ -1,12 +1,12 @@
 """Writing a short config for a user's data, on top of one of ours."""
 
 import os
+import tempfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..datasets.cells import count_samples
 from ..datasets.checks import merged_problems, note_lines
 from ..datasets.mirroring import why_no_flips
 from ..datasets.records import Labels
@@ -18,15 +18,18 @@ from ..files import PathLike, write_text
 from ..outputs import check_output
 from ..runs.config_files import assignment
 from ..runs.folder import RunFolder
-from .recipes import Settings, TrainingData, settings_for
+from .recipe_types import Request, Settings, TrainingData
+from .recipes import settings_for
 
 
-def check_request(recipe: str, out: PathLike, teacher: PathLike | None) -> Path:
+def check_request(request: Request, out: PathLike, teacher: PathLike | None) -> Path:
     """Refuse what can be refused before the data is read. Returns `out`, with `~` expanded."""
     if Path(out).suffix != ".py":
         raise InputError(f"{out}: a config's name must end in .py")
     path = check_output(out)
-    if (recipe == "imitation") != (teacher is not None):
+    if request.recipe != "sr-fast" and (request.size or request.backbone):
+        raise InputError("--size and --backbone go with --recipe sr-fast")
+    if (request.recipe == "imitation") != (teacher is not None):
         raise InputError("--teacher RUN goes with --recipe imitation, which needs it")
     if teacher is not None:
         RunFolder.open(teacher)
@@ -77,11 +80,11 @@ def _choices(splits: Splits, labels: Labels, flips: str) -> list[str]:
     ]
 
 
-def _loader_lines(splits: Splits, settings: Settings, cell: int | None) -> list[str]:
+def _loader_lines(splits: Splits, settings: Settings) -> list[str]:
     root = splits.train.data_root
-    training = _dataset(splits.train, root) | (dict(cell=cell) if cell else {})
+    training = _dataset(splits.train, root) | settings.train_loader["dataset"]
     lines = [
-        assignment("train_dataloader", dict(dataset=training | dict(pipeline=settings.train_pipeline))),
+        assignment("train_dataloader", settings.train_loader | dict(dataset=training)),
         assignment("val_dataloader", dict(dataset=_dataset(splits.val, root) | dict(pipeline=settings.test_pipeline))),
     ]
     if splits.test is None:
@@ -90,33 +93,61 @@ def _loader_lines(splits: Splits, settings: Settings, cell: int | None) -> list[
     return [*lines, assignment("test_dataloader", dict(dataset=testing))]
 
 
-def new_config(splits: Splits, recipe: str, out: PathLike, *, teacher: PathLike | None = None) -> list[str]:
-    """Check the data and write the config. Returns lines that say what was chosen, and all that was left out."""
-    notes = _checked(splits)
-    labels = labels_of(splits.train)
-    sizing, against_flips = Sizing.of(labels), why_no_flips(labels)
-    cell = round(sizing.crop / sizing.scale) if sizing.crop else None
-    data = TrainingData(sizing, len(labels.classes), count_samples(labels, cell), flip=against_flips is None)
-    settings = settings_for(recipe, data)
-    if teacher is not None:
-        settings.model["teacher"] = dict(run=os.path.abspath(Path(teacher).expanduser()))
-    flips = (
-        f"off: {against_flips}" if against_flips else "on: remove RandomFlip if a mirrored object is of another class"
-    )
+def _text(splits: Splits, data: TrainingData, settings: Settings, flips: str) -> str:
+    sizing, images = data.sizing, len(data.labels.records)
     sizes = np.percentile(sizing.sizes / sizing.scale, [10, 50, 90])
     lines = [
-        f"# {len(labels.records)} training images with {len(sizing.boxes)} objects, at a scale of {settings.scale:g}.",
+        f"# {images} training images with {len(sizing.boxes)} objects, at a scale of {settings.scale:g}.",
         f"# The 10th, 50th and 90th percentiles of object size are {', '.join(f'{size:.0f}' for size in sizes)} px.",
         assignment("_base_", f"mmsrdet::{settings.parent}"),
         "",
         assignment("data_root", splits.train.data_root),
-        assignment("classes", tuple(labels.classes)),
+        assignment("classes", tuple(data.labels.classes)),
         f"# Flips are {flips}.".replace("{", "("),  # mmengine would read {{...}} in a class name as a template
-        *_loader_lines(splits, settings, cell),
+        *_loader_lines(splits, settings),
         "",
         assignment("model", settings.model),
         "",
         *(assignment(*item) for item in settings.others.items()),
     ]
-    write_text(out, "\n".join(lines) + "\n")
-    return [*_choices(splits, labels, flips), *notes]
+    return "\n".join(lines) + "\n"
+
+
+def _length_for(minutes: float, config: str, validation_pixels: float) -> float:
+    """The multiple of this config's schedule that takes so many minutes here."""
+    from .budget import duration_of  # loads torch
+
+    with tempfile.TemporaryDirectory() as folder:
+        write_text(path := Path(folder, "trial.py"), config)
+        duration = duration_of(path, validation_pixels)
+    if 60 * minutes <= duration.fixed:
+        raise InputError(
+            f"--minutes {minutes:g}: starting and validating alone take about {duration.fixed / 60:.1f} here"
+        )
+    return (60 * minutes - duration.fixed) / duration.training
+
+
+def new_config(
+    splits: Splits, request: Request, out: PathLike, *, teacher: PathLike | None = None, minutes: float | None = None
+) -> list[str]:
+    """Check the data and write the config. Returns lines that say what was chosen, and all that was left out."""
+    notes = _checked(splits)
+    labels = labels_of(splits.train)
+    against_flips = why_no_flips(labels)
+    data = TrainingData(labels, Sizing.of(labels), flip=against_flips is None)
+    flips = (
+        f"off: {against_flips}" if against_flips else "on: remove RandomFlip if a mirrored object is of another class"
+    )
+
+    def sized(length: float) -> Settings:
+        settings = settings_for(request._replace(length=length), data)
+        if teacher is not None:
+            settings.model["teacher"] = dict(run=os.path.abspath(Path(teacher).expanduser()))
+        return settings
+
+    settings = sized(request.length)
+    if minutes is not None:
+        pixels = sum(record.width * record.height for record in labels_of(splits.val).records) * settings.scale**2
+        settings = sized(request.length * _length_for(minutes, _text(splits, data, settings, flips), pixels))
+    write_text(out, _text(splits, data, settings, flips))
+    return [*_choices(splits, labels, flips), f"{'Input':<12}the images at {settings.scale:g} times their size", *notes]

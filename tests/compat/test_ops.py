@@ -42,6 +42,15 @@ def test_roi_align_equals_torchvision(layer, seed):
     torch.testing.assert_close(value_and_gradient(layer, features, rois), expected, atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.parametrize("ratio", [1, 3])
+def test_gather_roi_align_with_a_fixed_number_of_samples_equals_torchvision(ratio):
+    rois, features = random_rois(40, ratio), torch.randn(2, 5, 20, 27)
+    rois[0, 3:] = rois[0, 1:3]
+    expected = value_and_gradient(torchvision.ops.RoIAlign((3, 4), 0.25, ratio, aligned=True), features, rois)
+    ours = value_and_gradient(GatherRoIAlign((3, 4), 0.25, ratio), features, rois)
+    torch.testing.assert_close(ours, expected, atol=1e-4, rtol=1e-4)
+
+
 def test_gather_roi_align_takes_no_rois():
     assert GatherRoIAlign((7, 7), 1.0)(torch.randn(1, 3, 8, 8), torch.zeros(0, 5)).shape == (0, 3, 7, 7)
 

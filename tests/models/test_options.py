@@ -147,3 +147,10 @@ def test_a_run_that_had_unread_options_keeps_the_settings_it_really_had():
     model = tiny_config(FAST, unread).model
     drop_unread_options(model)
     assert model_of(Config(dict(model=model))).roi_head.test_cfg == tiny_config(FAST).model.test_cfg.rcnn
+
+
+def test_a_run_that_pooled_at_another_stride_than_its_layers_still_does():
+    model = tiny_config(SR, {"model.sub_layer": "layer1"}).model
+    assert model_of(Config(dict(model=model))).roi_head.sub_extractor.featmap_strides == [4]
+    drop_unread_options(model)
+    assert model_of(Config(dict(model=model))).roi_head.sub_extractor.featmap_strides == [2]

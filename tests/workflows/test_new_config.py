@@ -16,11 +16,12 @@ from mmsrdet.errors import InputError
 from mmsrdet.evaluation.from_files import evaluate_files
 from mmsrdet.runs.config_files import of_type
 from mmsrdet.workflows.new_config import new_config
+from mmsrdet.workflows.recipe_types import Request
 from mmsrdet.workflows.recipes import RECIPES
 
 
 def config_for(data, recipe, folder, options=None, **more):
-    new_config(choose_splits(data), recipe, folder / "my.py", **more)
+    new_config(choose_splits(data), Request(recipe), folder / "my.py", **more)
     return load_config(folder / "my.py", options)
 
 
@@ -57,7 +58,7 @@ def test_the_config_shows_its_flips_and_mim_test_gets_the_test_split(tmp_path):
     for number, (names, flips) in enumerate([("moth", True), ("'turn_left {{a}}', turn_right", False)]):
         data = write(tmp_path / "data.yaml", f"names: [{names}]\ntest: a\nvalidation: b\ntrain: c")
         forget_labels()
-        said = "\n".join(new_config(choose_splits(data), "base", out := tmp_path / f"{number}.py"))
+        said = "\n".join(new_config(choose_splits(data), Request("base"), out := tmp_path / f"{number}.py"))
         assert ("type='RandomFlip'" in out.read_text(), "# Flips are on" in out.read_text()) == (flips, flips)
         cfg = load_config(out)
         assert bool(of_type(cfg.train_dataloader, "RandomFlip")) == flips

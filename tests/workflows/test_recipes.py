@@ -20,8 +20,8 @@ def test_only_very_large_inputs_are_validated_in_tiles():
     assert [sizing_of(*data).tile for data in [(2048, [10]), (4000, [64]), (4000, [10]), (8000, [64])]] == [
         None,
         None,
-        1024,
-        2048,
+        768,
+        1536,
     ]
 
 

@@ -40,6 +40,7 @@ class SRFasterRCNN(TrainingModel, TwoStageDetector):
             (ResNet's conv1) or "conv4.dw" (MobileNet). Its stride and channels are measured.
         trainable: which of `PARTS` train. "backbone" includes the neck.
         cache_mb: memory for the outputs of a frozen backbone and RPN, on the CPU only.
+        check_sub_stride: False pools at the RoI head's `sub_stride` even if that is not the layer's stride.
     """
 
     def __init__(
@@ -51,6 +52,7 @@ class SRFasterRCNN(TrainingModel, TwoStageDetector):
         target_neck: dict | None = None,
         trainable: Sequence[str] = PARTS,
         cache_mb: float = 2048,
+        check_sub_stride: bool = True,
         **detector: Any,
     ) -> None:
         one_box_head = roi_head and isinstance(roi_head.get("bbox_head"), dict) and not roi_head.get("mask_head")
@@ -65,7 +67,7 @@ class SRFasterRCNN(TrainingModel, TwoStageDetector):
         if _is_kind(rpn_head, RPNHead):
             rpn_head = {**rpn_head, "num_classes": 1}
         self.rpn_head = self._build_head(rpn_head, "rpn")
-        self.roi_head = self._build_head(self._with_measures(roi_head), "rcnn")
+        self.roi_head = self._build_head(self._with_measures(roi_head, check_sub_stride), "rcnn")
         if self.roi_head.supervised and target_neck is None:
             raise InputError("SRFasterRCNN: the content and adversarial losses need a target_neck")
         if unknown := set(trainable) - set(PARTS):
@@ -82,15 +84,16 @@ class SRFasterRCNN(TrainingModel, TwoStageDetector):
         train_cfg = None if self.train_cfg is None else self.train_cfg.get(part)
         return MODELS.build(ConfigDict({**head, "train_cfg": train_cfg, "test_cfg": self.test_cfg[part]}))
 
-    def _with_measures(self, roi_head: dict) -> dict:
+    def _with_measures(self, roi_head: dict, check_sub_stride: bool) -> dict:
         """The RoI head's config with the early layer's stride and channels, which it need not state."""
         generator, early = roi_head.get("generator"), self.early_layer
         if generator is None:
             return roi_head
         if early is None:
             raise InputError("SRFasterRCNN: a generator needs a sub_layer, the module of the backbone that it reads")
+        stride = early.stride if check_sub_stride else roi_head["sub_stride"]
         for option, stated, measured in [
-            ("sub_stride", roi_head.get("sub_stride"), early.stride),
+            ("sub_stride", roi_head.get("sub_stride"), stride),
             ("generator.sub_channels", generator.get("sub_channels"), early.channels),
         ]:
             if stated not in (None, measured):
@@ -98,7 +101,7 @@ class SRFasterRCNN(TrainingModel, TwoStageDetector):
                     f"SRFasterRCNN: roi_head.{option} is {stated}, but that of the sub_layer {early.name!r} is "
                     f"{measured}; leave it out, or set it to None, to have it measured"
                 )
-        return {**roi_head, "sub_stride": early.stride, "generator": {**generator, "sub_channels": early.channels}}
+        return {**roi_head, "sub_stride": stride, "generator": {**generator, "sub_channels": early.channels}}
 
     def _frozen_modules(self) -> set[nn.Module]:
         head = self.roi_head

@@ -1,0 +1,12 @@
+# sr-fast on VisDrone-DET as it is distributed: VisDrone2019-DET-train/ and -val/. It has not been trained.
+_base_ = [
+    "../_base_/models/sr_fast_rcnn_wide.py",
+    "../_base_/datasets/aerial.py",
+    "../_base_/schedules/muon.py",
+    "../_base_/runtime.py",
+]
+
+data_root = "data/visdrone"
+model = dict(test_cfg=dict(rpn=dict(nms_pre=3000, max_per_img=1000), rcnn=dict(max_per_img=500)))
+val_evaluator = dict(protocol="visdrone")
+test_evaluator = val_evaluator
