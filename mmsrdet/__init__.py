@@ -10,7 +10,7 @@ import wrapt
 
 from .compat import install
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 install()
 wrapt.register_post_import_hook(lambda _: importlib.import_module("mmsrdet.registry"), "mmdet.registry")

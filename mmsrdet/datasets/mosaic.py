@@ -30,7 +30,7 @@ class Labelled(NamedTuple):
 class View(NamedTuple):
     """One image of the data set, and how it will be shown."""
 
-    index: int
+    item: int  # its index in the data set
     objects: Labelled  # with zoomed boxes
     size: np.ndarray  # of the zoomed image
     zoom: np.ndarray
@@ -154,7 +154,7 @@ class CropMosaic(BaseTransform):
         views.sort(key=lambda view: -view.needed.max())
         mosaic, parts = np.empty((self.size, self.size, 3), np.uint8), []
         for view, window in zip(views, self._windows(views[0].needed), strict=False):
-            image = results["img"] if view.index == results["sample_idx"] else dataset.get_pixels(view.index)
+            image = results["img"] if view.item == results["sample_idx"] else dataset.get_pixels(view.item)
             x1, y1, x2, y2 = window
             mosaic[y1:y2, x1:x2], objects = self._crop(image, view, window)
             parts.append(objects)

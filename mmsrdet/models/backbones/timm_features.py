@@ -24,9 +24,10 @@ def _feature_network(name: str, strides: Sequence[int], state: dict[str, Tensor]
     if not timm.is_model(name):
         raise InputError(f"timm has no network {name!r}; timm.list_models(pretrained=True) lists them")
     try:
-        available = timm.create_model(name, features_only=True).feature_info.reduction()
+        whole: Any = timm.create_model(name, features_only=True)
     except RuntimeError as error:
         raise InputError(f"timm's {name!r} cannot be a backbone: {error}") from None
+    available = whole.feature_info.reduction()
     if not set(strides) <= set(available):
         raise InputError(f"timm's {name!r} has maps at strides {available}, and {list(strides)} are needed")
     weights: dict[str, Any] = dict(pretrained=True, pretrained_cfg_overlay=dict(state_dict=state)) if state else {}
