@@ -1,8 +1,11 @@
 """Reading users' text files, and writing ours so that a failure leaves the old file whole."""
 
+import csv
+import io
 import json
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,6 +13,9 @@ from typing import Any
 from .errors import InputError
 
 PathLike = str | os.PathLike[str]
+
+# A spreadsheet would run such a cell as a formula, unless an apostrophe comes first.
+FORMULA = re.compile(r"(?![+-]\d+\.\d+$)'*[=+\-@\t\r]")
 
 
 @contextmanager
@@ -38,6 +44,14 @@ def write_text(path: PathLike, text: str) -> None:
 
 def write_json(path: PathLike, value: Any, *, indent: int | None = None) -> None:
     write_text(path, json.dumps(value, indent=indent, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def csv_table(rows: Iterable[Iterable[str]]) -> str:
+    out = io.StringIO()
+    writer = csv.writer(out, lineterminator="\n")
+    for row in rows:
+        writer.writerow("'" + cell if FORMULA.match(cell) else cell for cell in row)
+    return out.getvalue()
 
 
 def read_text(path: PathLike) -> str:

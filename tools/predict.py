@@ -1,4 +1,4 @@
-"""Detect objects in images, and write DIR/results.json, pictures and, for georeferenced files, GeoJSON."""
+"""Detect objects in images and videos, and write DIR/results.json, pictures and, for georeferenced files, GeoJSON."""
 
 from mmsrdet import cli
 from mmsrdet.datasets.decoding import add_decoding, decoding_options
@@ -8,22 +8,28 @@ from mmsrdet.errors import raise_all, run_command
 def main() -> None:
     parser = cli.parser_for(__doc__)
     parser.add_argument("model", metavar="RUN|MODEL.onnx")
-    parser.add_argument("images", nargs="+", metavar="IMAGES", help="files, and folders to search at any depth")
+    parser.add_argument("images", nargs="+", metavar="IMAGES|VIDEOS", help="files, and folders to search at any depth")
     parser.add_argument("--out", required=True, metavar="DIR")
     parser.add_argument("--tile", type=cli.positive, metavar="PIXELS", help="detect in overlapping tiles of this side")
     add_decoding(parser)
-    parser.add_argument("--score-thr", type=cli.fraction, default=0.3, help="for the pictures (default: %(default)s)")
-    parser.add_argument("--no-pictures", action="store_true")
+    parser.add_argument(
+        "--score-thr",
+        type=cli.fraction,
+        metavar="X",
+        help="the least score in all that is written (default: 0.3 in pictures and --format, and none in the results)",
+    )
+    parser.add_argument("--format", choices=["yolo", "coco", "csv"], help="also write a data set to label, or a table")
+    parser.add_argument("--no-pictures", action="store_true", help="draw neither images nor videos")
     parser.add_argument("--device", help="such as cpu or cuda:0 (default: a GPU if there is one)")
     parser.add_argument("--overwrite", action="store_true", help="replace earlier results in DIR")
     args = parser.parse_args()
 
     from mmsrdet.inference.predict_files import predict_files
 
-    draw_above = None if args.no_pictures else args.score_thr
-    options = dict(tile=args.tile, device=args.device, draw_above=draw_above, overwrite=args.overwrite)
+    options = dict(score_thr=args.score_thr, tile=args.tile, device=args.device)
+    options |= dict(pictures=not args.no_pictures, label_format=args.format, overwrite=args.overwrite)
     done, problems = predict_files(args.model, args.images, args.out, **options, **decoding_options(args))
-    print(f"Wrote the results for {done} image{'s' * (done != 1)} to {args.out}")
+    print(f"Wrote the results for {done} file{'s' * (done != 1)} to {args.out}")
     raise_all("Not everything was done", problems)
 
 

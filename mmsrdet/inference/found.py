@@ -31,6 +31,15 @@ class Found:
             np.concatenate([part.labels for part in parts]),
         )
 
+    def above(self, score_thr: float) -> "Found":
+        """Those that score at least this."""
+        return self[self.scores >= score_thr]
+
+    def xywh(self) -> np.ndarray:
+        """(N, 4) boxes as COCO states them, to a thousandth of a pixel."""
+        corners = self.boxes.astype(float)
+        return np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]]).round(3)
+
     def ranked(self) -> "Found":
         return self[np.argsort(-self.scores, kind="stable")]
 

@@ -1,20 +1,19 @@
-"""The `predict` command: from files and folders to `results.json`, pictures and GeoJSON."""
+"""The `predict` command: from images, videos and folders to `results.json`, pictures, GeoJSON and labels."""
 
 import signal
 import threading
-from collections import deque
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import TypeVar
 
 import cv2
 import numpy as np
 
 from ..datasets.decoding import Bands
-from ..datasets.images import inspect, is_tiff
+from ..datasets.images import from_array, inspect, is_tiff
 from ..datasets.rasters import RasterValues
-from ..datasets.windows import Windowed
 from ..errors import InputError
 from ..files import PathLike, replacing, write_text
 from ..outputs import check_output
@@ -22,31 +21,29 @@ from ..progress import progress
 from .drawing import draw_found
 from .found import Found, Model
 from .geojson import write_geojson
-from .image_files import find_images
+from .image_files import find_images, is_video
+from .label_writers import LabelWriter, earlier_data_sets, writer_for
+from .opened import Opened
 from .predictor import Predictor
-from .prefetch import prefetch
+from .prefetch import prefetch, read_ahead
 from .results_file import ResultsFile
+
+Item = TypeVar("Item")
+_Detected = tuple[Opened, Found]
 
 PICTURE_SIDE = 8192  # a larger image's picture is shrunk to this, which viewers can open
 _PREVIEW_SIDE = 4096  # for an image that is read in windows
+_SHOWN_ABOVE = 0.3  # the least score in pictures and labels, unless one is given
 _FOLDERS = "pictures", "geojson"
 _UNFINISHED = "unfinished.txt"
 
 
-class _Opened(NamedTuple):
-    number: int
-    name: str
-    path: Path
-    orientation: int
-    pixels: Windowed
-
-
-def _check_out(out: Path, images: dict[str, Path], overwrite: bool) -> None:
+def _check_out(out: Path, files: dict[str, Path], overwrite: bool) -> None:
     advice = "add --overwrite, or choose another --out"
     check_output(out / "results.json", replaces=_is_prediction if overwrite else None, advice=advice)
     check_output(out / _UNFINISHED, replaces=lambda path: b"results.json" in path.read_bytes())
     for folder in ((out / name).resolve() for name in _FOLDERS):
-        if inside := next((path for path in images.values() if path.resolve().is_relative_to(folder)), None):
+        if inside := next((path for path in files.values() if path.resolve().is_relative_to(folder)), None):
             raise InputError(f"{inside}: is an input, and results are written to its folder; choose another --out")
         if not overwrite and folder.is_dir() and any(folder.iterdir()):
             raise InputError(f"{folder}: is not empty; {advice}")
@@ -58,11 +55,11 @@ def _is_prediction(path: Path) -> bool:
         return file.read(64).lstrip().startswith(b"[")
 
 
-def _picture_name(name: str, images: dict[str, Path]) -> str:
-    """With .jpg added, as often as it takes to be no other image's."""
-    picture = name if name.endswith(".jpg") else f"{name}.jpg"
-    while picture != name and picture in images:
-        picture = f"{picture.removesuffix('.jpg')}_.jpg"
+def _picture_name(name: str, files: dict[str, Path], suffix: str) -> str:
+    """With `suffix` added, and as many underscores as it takes to be no other file's."""
+    picture = name if name.endswith(suffix) else name + suffix
+    while picture != name and picture in files:
+        picture = f"{picture.removesuffix(suffix)}_{suffix}"
     return picture
 
 
@@ -78,18 +75,37 @@ def _sigterm_interrupts() -> Iterator[None]:
         signal.signal(signal.SIGTERM, before)
 
 
-class _Prediction:
-    """One command's work. Whatever goes wrong with one image is put in `problems`, and the next is taken."""
+def _write_behind(write: Callable[[Item], None], items: Iterable[Item]) -> None:
+    """`write` each item in a thread while the next is made. Even on an interruption, what was begun is finished."""
+    with closing(prefetch(write, items)) as futures:
+        for future in futures:
+            future.result()
 
-    def __init__(self, predictor: Predictor, images: dict[str, Path], out: Path, draw_above: float | None) -> None:
-        self.predictor, self.images, self.out, self.draw_above = predictor, images, out, draw_above
+
+class _Prediction:
+    """One command's work. Whatever goes wrong with one file is put in `problems`, and the next is taken."""
+
+    def __init__(
+        self, predictor: Predictor, files: dict[str, Path], out: Path, *, pictures: bool, labels: LabelWriter | None
+    ) -> None:
+        self.predictor, self.files, self.out, self.pictures, self.labels = predictor, files, out, pictures, labels
+        self.shown_above = _SHOWN_ABOVE if predictor.score_thr is None else predictor.score_thr
+        self.images = [name for name in files if not is_video(name)]
+        self.last_id = len(self.images)  # frames are numbered after the images
         self.results = ResultsFile(out / "results.json")
         self.done = 0
         self.problems: list[str] = []
 
     def run(self) -> None:
-        for future in prefetch(self._write_extras, self._recorded()):
-            future.result()
+        try:
+            _write_behind(self._write_extras, self._detected_images())
+            for name in filter(is_video, self.files):
+                with self._reporting(self.files[name], "not done"):
+                    self._do_video(name)
+                    self.done += 1
+        finally:
+            if self.labels:
+                self.labels.close()
 
     @contextmanager
     def _reporting(self, path: Path, what: str) -> Iterator[None]:
@@ -100,43 +116,73 @@ class _Prediction:
         except Exception as error:  # each runtime has its own error for too little memory
             self.problems.append(f"{path}: {what}: {type(error).__name__}: {str(error).strip()}")
 
-    def _open(self, numbered: tuple[int, str]) -> _Opened | None:
+    def _open(self, numbered: tuple[int, str]) -> Opened | None:
         number, name = numbered
-        path = self.images[name]
+        path = self.files[name]
         with self._reporting(path, "not read"):
-            return _Opened(number, name, path, inspect(path, whole=False).orientation, self.predictor.open(path))
+            orientation = inspect(path, whole=False).orientation
+            return Opened(number, name, path, self.predictor.open(path), orientation=orientation)
         return None
 
-    def _detected(self) -> Iterator[tuple[_Opened, Found]]:
-        waiting: deque[_Opened] = deque()
+    def _detected_images(self) -> Iterator[_Detected]:
+        futures = progress(prefetch(self._open, enumerate(self.images, 1)), "Images", len(self.images))
+        readable = filter(None, (future.result() for future in futures))
+        for batch in self.predictor.batches(readable, lambda image: image.pixels):
+            for image, found in self._detect_or_report(batch):
+                self.results.add(self._rows(image, found))
+                self.done += 1
+                yield image, found
 
-        def readable() -> Iterator[Windowed]:
-            for future in progress(prefetch(self._open, enumerate(self.images, 1)), "Images", len(self.images)):
-                if image := future.result():
-                    waiting.append(image)
-                    yield image.pixels
+    def _detect(self, batch: Sequence[Opened]) -> list[_Detected]:
+        return list(zip(batch, self.predictor.detect([image.pixels for image in batch]), strict=True))
 
-        for batch in self.predictor.batches(readable()):
-            yield from self._detect([waiting.popleft() for _ in batch])
-
-    def _detect(self, batch: Sequence[_Opened]) -> list[tuple[_Opened, Found]]:
+    def _detect_or_report(self, batch: Sequence[Opened]) -> list[_Detected]:
         """If a batch fails, each of its images is tried alone."""
         with self._reporting(batch[0].path, "not done") if len(batch) == 1 else suppress(Exception):
-            return list(zip(batch, self.predictor.detect([image.pixels for image in batch]), strict=True))
-        return [pair for image in batch for pair in self._detect([image])] if len(batch) > 1 else []
+            return self._detect(batch)
+        return [pair for image in batch for pair in self._detect_or_report([image])] if len(batch) > 1 else []
 
-    def _recorded(self) -> Iterator[tuple[_Opened, Found]]:
-        for image, found in self._detected():
-            self.results.add(self._rows(image, found))
-            self.done += 1
-            yield image, found
+    def _do_video(self, name: str) -> None:
+        """Three batches of frames are in hand: one is decoded, one is in the detector, and one is drawn and encoded."""
+        from .video import VideoReader, VideoWriter  # PyAV is loaded only where it is needed
 
-    def _rows(self, image: _Opened, found: Found) -> Iterator[dict]:
+        path, annotated = self.files[name], self.out / "pictures" / _picture_name(name, self.files, ".mp4")
+
+        def frames() -> Iterator[Opened]:
+            for frame in progress(reader.frames(), name, reader.length):
+                self.last_id += 1
+                pixels = from_array(frame.pixels, self.predictor.decoding, path)
+                yield Opened(self.last_id, name, path, pixels, frame=frame.number, time=frame.time)
+
+        def write(batch: list[_Detected]) -> None:
+            for image, found in batch:
+                shown = found.above(self.shown_above)
+                if self.labels:
+                    self.labels.add(image, shown)
+                if self.pictures:
+                    writer.add(draw_found(image.pixels, shown, self.predictor.classes), image.time)
+
+        with (
+            closing(VideoReader(path)) as reader,
+            closing(VideoWriter(annotated, reader)) as writer,
+            closing(read_ahead(self.predictor.batches(frames(), lambda image: image.pixels))) as batches,
+        ):
+            _write_behind(write, map(self._record_frames, batches))
+            reader.check_whole()
+
+    def _record_frames(self, batch: Sequence[Opened]) -> list[_Detected]:
+        detected = self._detect(batch)
+        self.results.add(chain.from_iterable(self._rows(image, found) for image, found in detected))
+        return detected
+
+    def _rows(self, image: Opened, found: Found) -> Iterator[dict]:
         names, ids = self.predictor.classes, list(self.predictor.model.classes.values())
-        frame = {} if image.orientation == 1 else dict(exif="applied" if self.predictor.decoding.exif else "ignored")
-        corners = found.boxes.astype(float)
-        xywh = np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]]).round(3)
-        for box, score, label in zip(xywh, found.scores.tolist(), found.labels.tolist(), strict=True):
+        extras: dict[str, str | float] = {}
+        if image.frame is not None:
+            extras |= dict(frame=image.frame, time=round(image.time, 3))
+        if image.orientation != 1:
+            extras["exif"] = "applied" if self.predictor.decoding.exif else "ignored"
+        for box, score, label in zip(found.xywh(), found.scores.tolist(), found.labels.tolist(), strict=True):
             yield dict(
                 image_id=image.number,
                 file_name=image.name,
@@ -144,22 +190,25 @@ class _Prediction:
                 category_name=names[label],
                 bbox=box.tolist(),
                 score=round(score, 6),
-                **frame,
+                **extras,
             )
 
-    def _write_extras(self, result: tuple[_Opened, Found]) -> None:
+    def _write_extras(self, result: _Detected) -> None:
         image, found = result
         with self._reporting(image.path, "its GeoJSON was not written"):
             as_stored = image.orientation == 1 or not self.predictor.decoding.exif
             if as_stored and is_tiff(image.path) and (raster := RasterValues(image.path)).is_georeferenced:
                 write_geojson(self.out / "geojson" / f"{image.name}.geojson", raster, found, self.predictor.classes)
-        if self.draw_above is None:
+        shown = found.above(self.shown_above)
+        if self.labels:
+            with self._reporting(image.path, "its labels were not written"):
+                self.labels.add(image, shown)
+        if not self.pictures:
             return
         with self._reporting(image.path, "its picture was not written"):
             side = PICTURE_SIDE if isinstance(image.pixels, np.ndarray) else _PREVIEW_SIDE
-            shown = found[found.scores >= self.draw_above]
             picture = draw_found(image.pixels, shown, self.predictor.classes, max_side=side)
-            with replacing(self.out / "pictures" / _picture_name(image.name, self.images)) as partial:
+            with replacing(self.out / "pictures" / _picture_name(image.name, self.files, ".jpg")) as partial:
                 partial.write_bytes(cv2.imencode(".jpg", picture)[1].data)
 
 
@@ -168,28 +217,36 @@ def predict_files(
     sources: Sequence[PathLike],
     out: PathLike,
     *,
+    score_thr: float | None = None,
     tile: int | None = None,
     device: str | None = None,
     bands: Bands | None = None,
     exif: bool | None = None,
-    draw_above: float | None = 0.3,
+    pictures: bool = True,
+    label_format: str | None = None,
     overwrite: bool = False,
 ) -> tuple[int, list[str]]:
-    """Returns how many images were done, and why each other was not.
+    """Returns how many images and videos were done, and why each other was not.
 
-    Each image's results are on disk before the next is started. `unfinished.txt` lies beside them until the end.
+    The results of each image or frame are on disk before the next is started. `unfinished.txt` lies beside them until
+    the end. `label_format` is "yolo", "coco" or "csv".
     """
     out = Path(out).expanduser()
-    images = find_images(sources, skip=out / "pictures")
-    _check_out(out, images, overwrite)
-    predictor = Predictor(model, tile=tile, device=device, bands=bands, exif=exif)
-    work = _Prediction(predictor, images, out, draw_above)
-    write_text(out / _UNFINISHED, f"predict has not finished: results.json may lack some of {len(images)} images.\n")
+    files = find_images(sources, videos=True, skip=[out / "pictures", *earlier_data_sets(out)])
+    _check_out(out, files, overwrite)
+    writer = writer_for(label_format) if label_format else None
+    if writer:
+        writer.check(out, overwrite=overwrite)
+    predictor = Predictor(model, score_thr=score_thr, tile=tile, device=device, bands=bands, exif=exif)
+    labels = writer(out, predictor.model.classes) if writer else None
+    work = _Prediction(predictor, files, out, pictures=pictures, labels=labels)
+    total = f"{len(files)} {'files' if any(map(is_video, files)) else 'images'}"
+    write_text(out / _UNFINISHED, f"predict has not finished: results.json may lack some of {total}.\n")
     try:
         with _sigterm_interrupts():
             work.run()
     except KeyboardInterrupt:
-        work.problems.append(f"interrupted after {work.done} of {len(images)} images")
+        work.problems.append(f"interrupted after {work.done} of {total}")
     else:
         (out / _UNFINISHED).unlink()
     if not work.results.path.exists():

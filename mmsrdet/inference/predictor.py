@@ -1,12 +1,13 @@
 """The Python API: load a run folder or an ONNX file, and call it on images."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import overload
+from typing import TypeVar, overload
 
 import numpy as np
+import PIL.Image
 
 from ..datasets.cells import SURVEY_SIDE, TILE_SIDE
 from ..datasets.decoding import PLAIN, Bands, Decoding
@@ -16,10 +17,13 @@ from ..datasets.windows import Windowed, size_of
 from ..errors import InputError
 from ..files import PathLike
 from .found import Found, Model
+from .image_files import is_video
+from .pil_images import pixels_of_pil
 from .prefetch import prefetch
 from .tiling import check_tile, detect_in_tiles
 
-Image = PathLike | np.ndarray
+Image = PathLike | np.ndarray | PIL.Image.Image
+Item = TypeVar("Item")
 
 _SMALL_TILE = 512  # in the network's pixels: what fixed caps are sure to have room for
 _CONFIDENT = 0.3
@@ -40,7 +44,7 @@ def open_model(path: PathLike, device: str | None = None) -> Model:
     return TorchModel.of_run(run, device)
 
 
-def load_image(image: Image, decoding: Decoding = PLAIN) -> np.ndarray:
+def load_image(image: PathLike | np.ndarray, decoding: Decoding = PLAIN) -> np.ndarray:
     """All of a file or an array, as (H, W, 3) 8-bit BGR."""
     return from_array(image, decoding) if isinstance(image, np.ndarray) else read_image(image, decoding)
 
@@ -50,21 +54,25 @@ def _confident(found: Found) -> int:
 
 
 class Predictor:
-    """Detects objects in paths, or in arrays of any depth: grey, BGR or BGRA as OpenCV reads them, or more bands.
+    """Detects objects in paths, PIL images or arrays.
+
+    An array may have any depth. It is grey, BGR or BGRA as OpenCV reads it, or has more bands.
 
     Args:
         model: a finished run folder or an exported `.onnx` file.
+        score_thr: the least score of a detection. By default, all that the model gives are kept, as AP needs.
         tile: the side of the tiles, in the image's pixels. By default, as the run was validated, and otherwise
             only for images that are too large to see whole.
         device: such as "cpu" or "cuda:0". By default a GPU, if the runtime has one.
         bands: the three bands to use as red, green and blue, counted from 1. By default, as in training.
-        exif: whether to turn a file as its EXIF orientation says. By default, as in training.
+        exif: whether to turn a file or a PIL image as its EXIF orientation says. By default, as in training.
     """
 
     def __init__(
         self,
         model: PathLike | Model,
         *,
+        score_thr: float | None = None,
         tile: int | None = None,
         device: str | None = None,
         bands: Bands | None = None,
@@ -72,6 +80,9 @@ class Predictor:
     ) -> None:
         if tile is not None:
             check_tile(tile)
+        if score_thr is not None and not 0 <= score_thr <= 1:
+            raise InputError(f"score_thr must be from 0 to 1, not {score_thr}")
+        self.score_thr = score_thr
         self.model = open_model(model, device) if isinstance(model, str | os.PathLike) else model
         self.tile = tile or self.model.tile
         trained = self.model.decoding
@@ -93,28 +104,34 @@ class Predictor:
 
     def each(self, images: Iterable[Image]) -> Iterator[Found]:
         """The same, one image at a time and in flat memory."""
-        return self.each_opened(future.result() for future in prefetch(self.open, images))
+        # The iterator may close a PIL image, or move it to its next frame, before another thread could read it.
+        settled = map(self._without_pil, images)
+        return self.each_opened(future.result() for future in prefetch(self.open, settled))
 
     def open(self, image: Image) -> Windowed:
         """The image as the model is to see it. A large TIFF file is decoded only as it is sliced."""
+        image = self._without_pil(image)
         if isinstance(image, np.ndarray):
             return from_array(image, self.decoding)
         if not isinstance(image, str | os.PathLike):
-            raise InputError(f"an image is a path or a NumPy array, not a {type(image).__name__}")
+            raise InputError(f"an image is a path, a PIL image or a NumPy array, not a {type(image).__name__}")
+        if is_video(image):
+            raise InputError(f"{image}: is a video; give the predictor its frames, or use the predict command")
         return open_image(image, self.decoding)
 
     def each_opened(self, images: Iterable[Windowed]) -> Iterator[Found]:
-        for batch in self.batches(images):
+        for batch in self.batches(images, lambda image: image):
             yield from self.detect(batch)
 
-    def batches(self, images: Iterable[Windowed]) -> Iterator[list[Windowed]]:
+    def batches(self, items: Iterable[Item], pixels_of: Callable[[Item], Windowed]) -> Iterator[list[Item]]:
         """Neighbours of one size, as many as the model gains from seeing at once."""
-        batch: list[Windowed] = []
-        for image in images:
-            if batch and image.shape != batch[0].shape:
+        batch: list[Item] = []
+        for item in items:
+            image = pixels_of(item)
+            if batch and image.shape != pixels_of(batch[0]).shape:
                 yield batch
                 batch = []
-            batch.append(image)
+            batch.append(item)
             if len(batch) >= self._batch_size(*size_of(image)):
                 yield batch
                 batch = []
@@ -123,6 +140,13 @@ class Predictor:
 
     def detect(self, batch: Sequence[Windowed]) -> list[Found]:
         """The detections in opened images of one size."""
+        results = self._detect_all(batch)
+        return results if self.score_thr is None else [found.above(self.score_thr) for found in results]
+
+    def _without_pil(self, image: Image) -> PathLike | np.ndarray:
+        return pixels_of_pil(image, exif=self.decoding.exif) if isinstance(image, PIL.Image.Image) else image
+
+    def _detect_all(self, batch: Sequence[Windowed]) -> list[Found]:
         width, height = size_of(batch[0])
         if tile := self._tile_for(width, height):
             return [self._in_tiles(image, tile) for image in batch]

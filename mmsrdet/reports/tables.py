@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from html import escape
 
 from ..errors import InputError
-from ..files import PathLike, read_text
+from ..files import FORMULA, PathLike, csv_table, read_text
 
 Rows = Sequence[Sequence[str]]  # the first is the heading
 
@@ -28,8 +28,6 @@ _LATEX_ESCAPES = {
 }
 # An underscore inside a word starts no emphasis, and reads better without a backslash.
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*|<>\[\]~&$]|(?<![^\W_])_|_(?![^\W_])")
-# A spreadsheet would run such a cell as a formula, unless an apostrophe comes first.
-_FORMULA = re.compile(r"(?![+-]\d+\.\d+$)'*[=+\-@\t\r]")
 
 
 def percent_cell(fraction: float | None) -> str:
@@ -66,14 +64,6 @@ def latex_table(rows: Rows) -> str:
     return "\n".join(lines) + "\n"
 
 
-def csv_table(rows: Rows) -> str:
-    out = io.StringIO()
-    writer = csv.writer(out, lineterminator="\n")
-    for row in rows:
-        writer.writerow("'" + cell if _FORMULA.match(cell) else cell for cell in row)
-    return out.getvalue()
-
-
 def read_csv(path: PathLike) -> list[list[str]]:
     """The rows that `csv_table` wrote, without any empty ones."""
     reader = csv.reader(io.StringIO(read_text(path)))
@@ -82,7 +72,7 @@ def read_csv(path: PathLike) -> list[list[str]]:
         for row in filter(any, reader):
             if rows and len(row) != len(rows[0]):
                 raise csv.Error(f"has {len(row)} cells, and the heading has {len(rows[0])}")
-            rows.append([cell.removeprefix("'") if _FORMULA.match(cell) else cell for cell in row])
+            rows.append([cell.removeprefix("'") if FORMULA.match(cell) else cell for cell in row])
     except csv.Error as error:
         raise InputError(f"{path}:{reader.line_num}: {error}") from None
     if not rows or len(rows[0]) < 2:

@@ -52,7 +52,7 @@ def carried_on(run, data, folder, options=()):
 
 
 def predicted_ap(model, data, out, **options):
-    assert predict_files(model, sorted(data.glob("images/val*")), out, draw_above=None, **options) == (16, [])
+    assert predict_files(model, sorted(data.glob("images/val*")), out, pictures=False, **options) == (16, [])
     return evaluate_files("coco", data / "val.json", out / "results.json")[AP]
 
 
