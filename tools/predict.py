@@ -29,7 +29,7 @@ def main() -> None:
     options = dict(score_thr=args.score_thr, tile=args.tile, device=args.device)
     options |= dict(pictures=not args.no_pictures, label_format=args.format, overwrite=args.overwrite)
     done, problems = predict_files(args.model, args.images, args.out, **options, **decoding_options(args))
-    print(f"Wrote the results for {done} file{'s' * (done != 1)} to {args.out}")
+    print(f"Wrote the results to {args.out}, with {done} file{'s' * (done != 1)} done in full")
     raise_all("Not everything was done", problems)
 
 
