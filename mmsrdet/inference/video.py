@@ -91,9 +91,11 @@ class VideoReader:
             raise InputError(f"{path}: holds no video")
         self._stream = films[0]
         self._stream.codec_context.thread_count = 1  # with threads for slices, H.264 marks no frame as corrupt
-        self.rate = Fraction(self._stream.average_rate or self._stream.guessed_rate or _USUAL_RATE)
+        rate = self._stream.average_rate or self._stream.guessed_rate or _USUAL_RATE
+        self.rate = Fraction(rate.numerator, rate.denominator)
         self.length = self._stream.frames or None
-        self.pixel_aspect = Fraction(self._stream.sample_aspect_ratio or 1)
+        aspect = self._stream.sample_aspect_ratio or 1
+        self.pixel_aspect = Fraction(aspect.numerator, aspect.denominator)
 
     def close(self) -> None:
         self._file.close()
@@ -139,7 +141,7 @@ class VideoReader:
             return self._packets_read < sum(entry.size > 0 for entry in self._stream.index_entries)
         if "avi" in kinds:  # it also counts the frames that repeat the last one and have no packet
             return self._seconds_read * self.rate < (self.length or 0) - 1.5
-        return self._seconds_read < (self._file.duration or 0) / av.time_base - max(_SLACK, 2 / self.rate)
+        return self._seconds_read < (self._file.duration or 0) / av.time_base - max(_SLACK, 2 / float(self.rate))
 
     def _note_damage(self) -> None:
         if self._damaged_at is None:
@@ -164,7 +166,7 @@ class VideoReader:
                 return
             if (ticks := packet.dts if packet.pts is None else packet.pts) is not None and packet.time_base:
                 self._seconds_read = max(self._seconds_read, float((ticks + (packet.duration or 0)) * packet.time_base))
-            if packet.size and packet.stream.index == self._stream.index:
+            if packet.size and packet.stream_index == self._stream.index:
                 self._packets_read += 1
                 if packet.is_corrupt:
                     self._note_damage()
