@@ -28,7 +28,10 @@ def required_split(reader: Reader, role: str) -> str | None:
     split = reader.usual_split(role) or reader.usual_split("train")
     if split is None and reader.splits:
         names = ", ".join(map(repr, reader.splits))
-        raise InputError(f"{reader.path}: none of its splits, {names}, is named for {role}; name the one to use")
+        raise InputError(
+            f"{reader.path}: none of its splits, {names}, is named for {role}; "
+            f"give the label file or folder to use, or rename one to {role!r}"
+        )
     return split
 
 
@@ -91,7 +94,7 @@ def choose_splits(
 ) -> Splits:
     """Validation is `val` if it is given, or the data's own validation split, or a seeded fifth of its images."""
     reader = open_data(data)
-    remarks: list[str] = []
+    remarks = [f"The split {name!r} is not used: it has no folder." for name in reader.empty_splits]
     train = replace(_source(data, required_split(reader, "train"), images), bands=bands, exif=exif)
     if val:
         validation = replace(source_for(val, "val", images), bands=bands, exif=exif, apart_from=(train,))

@@ -37,6 +37,7 @@ def yolo(splits, image, yaml, **more):
     return layout(splits, image, label, YOLO_LINE, extra={"data.yaml": yaml}, **more)
 
 
+ROBOFLOW_YAML = NAMES + "train: ../train/images\nval: ../valid/images\ntest: ../test/images"
 README = {"README.dataset.txt": "Moths > 2024\nhttps://universe.roboflow.com/x\n", "README.roboflow.txt": "v1\n"}
 LAYOUTS = {
     "roboflow coco": layout(
@@ -62,6 +63,27 @@ LAYOUTS = {
     ),
     "cvat coco": layout(
         "Train Validation Test", "images/{s}/{n}.jpg", coco="annotations/instances_{s}.json", line="{n}.jpg"
+    ),
+    "cvat coco with images in no subset": layout(
+        "default Validation", "images/{s}/{n}.jpg", coco="annotations/instances_{s}.json", line="{n}.jpg"
+    ),
+    "roboflow yolo with no valid folder": yolo("train test", "{s}/images/{n}.jpg", ROBOFLOW_YAML),
+    "roboflow yolo with only a train folder": yolo("train", "{s}/images/{n}.jpg", ROBOFLOW_YAML),
+    "label studio coco with the images before upload": layout(
+        "all", "photos/{n}.jpg", coco="result.json", line="/data/upload/1/9f3a61c0-{n}.jpg"
+    ),
+    "label studio yolo with the images before upload": layout(
+        "all", "images/{n}.jpg", "labels/9f3a61c0__{n}.txt", YOLO_LINE, extra={"classes.txt": "moth"}
+    ),
+    "lists with more words in their names": layout(
+        "train val",
+        "images/{n}.jpg",
+        "labels/{n}.txt",
+        YOLO_LINE,
+        listing="autosplit_{s}.txt",
+        line="./images/{n}.jpg",
+        unique=True,
+        extra={"classes.txt": "moth", "train_log.txt": "epoch 1"},
     ),
     "cvat coco task": layout(
         "default", "images/{s}/a/{n}.jpg", coco="annotations/instances_{s}.json", line="a/{n}.jpg"
@@ -252,8 +274,8 @@ TRAIN = {"images/train/a.png": None, "labels/train/a.txt": YOLO_LINE}
         ({f"VOC{year}/Annotations/a.xml": voc_xml() for year in (2007, 2012)}, ["VOC2007", "VOC2012"]),
         ({f"instances_train{year}.json": coco_json("a.png") for year in (2014, 2017)}, ["train2014", "train2017"]),
         (
-            {f"instances_{name}.json": coco_json("a.png") for name in ("default", "val")},
-            ["'default'", "named for train"],
+            {f"instances_{name}.json": coco_json("a.png") for name in ("day", "val")},
+            ["'day'", "named for train"],
         ),
         ({"all.json": coco_json("a.png"), "x/a.png": None, "y/a.png": None}, ["x/a.png or", "y/a.png"]),
         ({"Annotations/a.xml": voc_xml(), "x/a.png": None, "y/a.jpg": None}, ["x/a.png or", "y/a.jpg"]),
@@ -271,6 +293,9 @@ TRAIN = {"images/train/a.png": None, "labels/train/a.txt": YOLO_LINE}
             ["no image of `val` has a label file", "labels/val"],
         ),
         ({"a.xml": voc_xml(), "b.xml": voc_xml(), "val.txt": "a"} | A, ["'val', is named for train"]),
+        ({f"{version}/train/a.xml": voc_xml() for version in ("v1", "v2")}, ["v1/train and", "v2/train"]),
+        ({"all.json": coco_json("a.png", bbox=[])} | A, ["annotations[0]", "its bbox has 0 values"]),
+        ({"20240131-a.xml": voc_xml(), "20240131-b.xml": voc_xml()} | A, ["20240131-a.png: the image is missing"]),
         ({"README.txt": "Moths"} | A, ["found no labels"]),
     ],
 )

@@ -46,6 +46,7 @@ class Reader:
 
     format: str
     splits: Sequence[str] = ()
+    empty_splits: Sequence[str] = ()  # those that the labelling tool names although it exported no images for them
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -66,11 +67,15 @@ class Reader:
             )
         return names[0] if names else None
 
+    def _unassigned(self) -> str | None:
+        """CVAT's subset for the images that were put in none, if all the others are for scoring."""
+        return "default" if [name for name in self.splits if not role_of(name)] == ["default"] else None
+
     def usual_split(self, role: str) -> str | None:
         """The split that serves for "train", "val" or "test", or None. The order of the splits never counts."""
         if role == "train":
             only = self.splits[0] if len(self.splits) == 1 else None
-            return self.with_role("train") or self.with_role("trainval") or only
+            return self.with_role("train") or self.with_role("trainval") or only or self._unassigned()
         if role == "val":
             inside_training = role_of(self.usual_split("train") or "") == "trainval"
             own = None if inside_training else self.with_role("val")

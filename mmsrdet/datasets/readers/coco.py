@@ -83,6 +83,8 @@ class CocoFile(Reader):
             records[str(item["id"])] = record
 
         def add_box(index: int, item: Any) -> None:
+            if len(item["bbox"]) != 4:
+                raise ValueError(f"its bbox has {len(item['bbox'])} values; COCO needs [x, y, width, height]")
             x, y, w, h = map(float, item["bbox"])
             record, category = records.get(str(item["image_id"])), int(item["category_id"])
             if record is None:

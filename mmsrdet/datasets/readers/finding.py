@@ -18,6 +18,8 @@ LABEL_FOLDER = re.compile(r"annotations?|labels?|label_2|labeltxt.*", re.IGNOREC
 IMAGE_FOLDERS = ("jpegimages", "images", "image_2")
 _NOT_DATA = (".", "@eaDir", "__MACOSX", "work_dirs")
 _LONGEST_ENDING = 6
+# What Label Studio puts before the name of an uploaded file. Eight digits that read as a date are the user's own.
+_UPLOAD_PREFIX = re.compile(r"(?<![^/\\])(?!20\d\d[01]\d[0-3]\d)[0-9a-f]{8}(?:-|__)(?=[^/\\]+$)")
 
 
 def composed(name: str) -> str:
@@ -188,6 +190,12 @@ class ImageFinder:
         matches = [path for path in endings.matches(stated) if not roles_differ(wanted, self._role(path))]
         return [path for path in matches if wanted and self._role(path) == wanted] or matches
 
+    def _searched(self, endings: Endings, stated: str, role: str | None) -> list[str]:
+        """Label Studio states the address at which it served a file, and may export no images under those names."""
+        from_url = unquote(stated).replace("?d=", "")
+        forms = dict.fromkeys([stated, from_url, _UPLOAD_PREFIX.sub("", from_url)])
+        return next(filter(None, (self._by_ending(endings, form, role) for form in forms)), [])
+
     def named(self, stated: str, folders: Sequence[str], role: str | None = None) -> list[str]:
         """The images that `stated`, a path from one of `folders`, may mean. `role` is that of the labels' split."""
         paths = [os.path.join(folder, stated.replace("\\", "/")) for folder in folders]
@@ -197,12 +205,11 @@ class ImageFinder:
             alike = self.listings.with_stem(os.path.dirname(path), stem_of(path))
             if matches := [one for one in alike if one.lower().endswith(os.path.splitext(path)[1].lower())]:
                 return matches
-        from_url = unquote(stated).replace("?d=", "")  # Label Studio states the address at which it served the file
-        return self._by_ending(self._by_name, stated, role) or self._by_ending(self._by_name, from_url, role)
+        return self._searched(self._by_name, stated, role)
 
     def with_stem(self, stated: str, folders: Sequence[str], role: str | None = None) -> list[str]:
         """The same for a path with no extension, whose last part is looked for in `folders`."""
         for folder in folders:
             if matches := self.listings.with_stem(folder, os.path.basename(stated)):
                 return matches
-        return self._by_ending(self._by_stem, stated, role)
+        return self._searched(self._by_stem, stated, role)

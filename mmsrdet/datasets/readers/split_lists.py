@@ -6,8 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from .base import numbered_lines
-from .finding import Endings, Tree, child, composed, files_in, folders_up_to
+from ..images import SUFFIXES
+from .base import numbered_lines, two_data_sets
+from .finding import LABEL_FOLDER, Endings, Tree, child, composed, files_in, folders_up_to
 from .label_files import neutral, start_of
 from .roles import role_of, split_folder
 
@@ -17,12 +18,17 @@ def _is_class_list(file: Path) -> bool:
     return "_" in file.stem and bool(re.match(r"\s*\S.*[ \t](-1|0|1)[ \t]*$", start_of(str(file)), re.MULTILINE))
 
 
+def _names_a_split(file: Path) -> bool:
+    """A name with other words too, such as `moths_train.txt`, counts only for a list of image files."""
+    if file.stem.isalpha() and role_of(file.stem, exact=True):
+        return True
+    return bool(role_of(file.stem)) and start_of(str(file)).strip().split("\n")[0].strip().lower().endswith(SUFFIXES)
+
+
 def find_lists(label_folder: Path, root: Path, label_files: set[str]) -> dict[str, Path]:
     """Each split's list of images: any file in `ImageSets`, or one such as `train.txt` near the labels."""
     for folder in folders_up_to(label_folder, root):
-        nearby = [
-            file for file in files_in(folder, (".txt",)) if file.stem.isalpha() and role_of(file.stem, exact=True)
-        ]
+        nearby = [file for file in files_in(folder, (".txt",)) if str(file) not in label_files and _names_a_split(file)]
         sets = child(folder, "ImageSets")
         for files in (files_in(child(sets, "Main"), (".txt",)), files_in(sets, (".txt",)), nearby):
             written = (file for file in files if str(file) not in label_files and start_of(str(file)).strip())
@@ -48,9 +54,22 @@ def listed(file: Path, paths: Mapping[str, str], errors: list[str]) -> Iterator[
             errors.append(f"{file}:{number}: there is no label file for {line!r}")
 
 
+def _refuse_two_exports(tree: Tree, folders: Mapping[str, list[str]]) -> None:
+    """`a/train` and `b/train` are of two data sets, unless a label folder holds both."""
+    homes = {}
+    for folder, parts in folders.items():
+        if (split := split_folder(parts, exact=True)) and role_of(split) == "train":
+            around = parts[: parts.index(split)]
+            if not any(map(LABEL_FOLDER.fullmatch, [tree.root.name, *around])):
+                homes[tuple(around)] = folder
+    if len(homes) > 1:
+        raise two_data_sets(tree.root, *sorted(homes.values())[:2])
+
+
 def split_by_folder(tree: Tree, label_files: list[str]) -> dict[str, list[str]]:
     """Each split's files. A name such as `train_station` makes a split only if all files are in such folders."""
     folders = {os.path.dirname(file): tree.folders_of(file) for file in label_files}
+    _refuse_two_exports(tree, folders)
     names = {folder: split_folder(parts) for folder, parts in folders.items()}
     if not all(names.values()):
         names = {folder: split_folder(parts, exact=True) for folder, parts in folders.items()}

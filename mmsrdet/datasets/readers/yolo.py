@@ -38,6 +38,10 @@ _BACKGROUND = "images with no label file, kept as background"
 _NO_IMAGE = "label files with no image, left out"
 
 
+class _Absent(InputError):
+    """A folder or list that the YAML file names is nowhere to be found."""
+
+
 def _fractions(values: list[float]) -> Corners:
     """From centre and size, or from a polygon's points."""
     if any(abs(value - 0.5) > 1.5 for value in values[:4]):
@@ -126,6 +130,8 @@ class YoloReader(Reader):
         self.here = path.resolve().parent
         self.root = self.here / os.path.expanduser(str(stated_root).replace("\\", "/"))
         self.finder = ImageFinder(self.here)
+        self.empty_splits = list(filter(self._is_left_empty, self.splits))
+        self.splits = [name for name in self.splits if name not in self.empty_splits]
 
     def _names(self) -> dict[int, str]:
         if "names" not in self.data:
@@ -144,6 +150,16 @@ class YoloReader(Reader):
         """CVAT writes a list for each subset, whatever its name."""
         return value not in _EMPTY and (bool(role_of(key, exact=True)) or str(value).endswith(".txt"))
 
+    def _is_left_empty(self, split: str) -> bool:
+        """Roboflow always names all three folders, and writes only those that have images."""
+        if self.data[split] not in ("../valid/images", "../test/images") or self.data.get("train") != "../train/images":
+            return False
+        try:
+            self._entry(self.data[split])
+        except InputError as error:
+            return isinstance(error, _Absent)
+        return False
+
     def _entry(self, entry: str) -> Path:
         """The stated folder or list, or else a unique match on its ending, as paths are often another machine's."""
         entry = os.path.expanduser(entry.replace("\\", "/"))
@@ -161,7 +177,7 @@ class YoloReader(Reader):
         if len(matches) > 1:
             raise InputError(f"{self.path}: {entry} could be {' or '.join(matches[:4])}")
         if not matches:
-            raise InputError(f"{self.path}: {os.path.normpath(self.root / entry)} does not exist")
+            raise _Absent(f"{self.path}: {os.path.normpath(self.root / entry)} does not exist")
         return Path(matches[0])
 
     def _records(self, split: str) -> list[Record]:
