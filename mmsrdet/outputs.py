@@ -84,6 +84,15 @@ def check_writable(path: PathLike) -> None:
         raise InputError(f"{path}: cannot be written, as there is no permission to write in {nearest}")
 
 
+def check_new_folder(path: PathLike, *, advice: str = "choose another") -> Path:
+    """Raise unless the folder `path` can be made, or has only hidden files. Returns it, with `~` expanded."""
+    path = Path(path).expanduser()
+    check_writable(path / "file")
+    if path.exists() and any(not name.startswith(".") for name in os.listdir(path)):
+        raise InputError(f"{path}: is not empty; {advice}")
+    return path
+
+
 def check_output(
     path: PathLike,
     *,

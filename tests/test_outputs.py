@@ -1,8 +1,10 @@
 import json
+from unittest.mock import Mock
 
 import pytest
 from made_data import write
 
+from mmsrdet.datasets import scenes
 from mmsrdet.errors import InputError
 from mmsrdet.files import read_json, write_json
 from mmsrdet.outputs import check_output, json_with, mark, marked, scores_of
@@ -64,6 +66,22 @@ def test_a_place_that_cannot_be_written_is_refused(tmp_path):
         check_output(tmp_path, replaces=anything)
     with pytest.raises(InputError, match="is a file and not a folder"):
         check_output(write(tmp_path / "file", "x") / "deeper/out.json")
+
+
+@pytest.mark.parametrize("name", ["train.json", "images/train_000001.jpg"])
+def test_scenes_are_never_drawn_over_other_files(name, tmp_path):
+    own = write(tmp_path / name, "mine")
+    with pytest.raises(InputError, match="is not empty"):
+        scenes.write_scenes(tmp_path, train=1, val=1)
+    assert own.read_text() == "mine"
+
+
+def test_interrupted_scenes_can_be_drawn_again(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(scenes, "write_json", Mock(side_effect=KeyboardInterrupt))
+        scenes.write_scenes(tmp_path, train=1, val=1)
+    scenes.write_scenes(tmp_path, train=1, val=1)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["images", "train.json", "val.json"]
 
 
 def test_a_name_that_is_not_utf8_is_written_and_read_back(tmp_path):

@@ -14,8 +14,6 @@ def main() -> None:
     parser.add_argument("--size", type=int, nargs=2, default=(256, 160), metavar=("WIDTH", "HEIGHT"))
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
-    if args.out.exists() and any(args.out.iterdir()):
-        raise InputError(f"{args.out}: is not empty")
     if min(args.size) < 64:
         raise InputError("--size: each side must be at least 64")
 

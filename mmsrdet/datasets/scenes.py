@@ -7,7 +7,8 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from ..files import PathLike, write_json
+from ..files import PathLike, filling, write_json
+from ..outputs import check_new_folder
 from ..progress import progress
 
 CLASSES = ("limit_30", "limit_5", "limit_100", "no_entry", "warning")
@@ -102,10 +103,17 @@ def draw_scene(rng: np.random.Generator, width: int, height: int) -> tuple[np.nd
 
 
 def write_scenes(folder: PathLike, *, train: int, val: int, size: tuple[int, int] = (256, 160), seed: int = 0) -> None:
-    """Write `train.json`, `val.json` and `images/` as COCO. An image depends only on seed, split and number."""
-    folder = Path(folder)
-    (folder / "images").mkdir(parents=True, exist_ok=True)
-    for stream, (split, count) in enumerate([("train", train), ("val", val)]):
+    """Write `train.json`, `val.json` and `images/` as COCO, into a new or empty folder.
+
+    An image depends only on the seed, its split and its number.
+    """
+    with filling(check_new_folder(folder, advice="move it away, or choose another place")) as partial:
+        _write_splits(partial, {"train": train, "val": val}, size, seed)
+
+
+def _write_splits(folder: Path, counts: dict[str, int], size: tuple[int, int], seed: int) -> None:
+    (folder / "images").mkdir()
+    for stream, (split, count) in enumerate(counts.items()):
         images: list[dict] = []
         annotations: list[dict] = []
         for number in progress(range(1, count + 1), f"Drawing {split} scenes"):

@@ -1,5 +1,6 @@
 """The `dataset_report` command: read a data set, print its summary, and write its page."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -25,6 +26,12 @@ class Outputs(NamedTuple):
 def _is_sizes_picture(path: Path) -> bool:
     """Version 0.2 put no mark in it."""
     return marked(KIND)(path) or (path.name.endswith("_sizes.png") and b"Matplotlib" in path.read_bytes()[:200])
+
+
+def _is_among_images(path: Path, parts: list[Labels]) -> bool:
+    """In YOLO data, an image with no label file is trained on as background."""
+    folders = {os.path.dirname(record.path) for part in parts if part.format == "yolo" for record in part.records}
+    return any(path.resolve().parent == Path(folder).resolve() for folder in folders)
 
 
 def _checked(outputs: Outputs, data: PathLike) -> Outputs:
@@ -68,10 +75,13 @@ def report_data(
     print(describe(summary))
     if outputs.json:
         write_json(outputs.json, summary, indent=1)
-    if labels.has_objects:
+    parts = [part for part in (labels, validation, test) if part]
+    if _is_among_images(outputs.picture, parts):
+        print(f"\n{outputs.picture} is not written, as it would be read as one of the images. The page has the sizes.")
+    elif labels.has_objects:
         with replacing(outputs.picture) as partial:
             encode(sizes_figure(labels), partial, outputs.picture.suffix[1:].lower(), KIND)
         print(f"\nObject sizes: {outputs.picture}")
-    write_text(outputs.page, dataset_page([part for part in (labels, validation, test) if part], summary))
+    write_text(outputs.page, dataset_page(parts, summary))
     print(f"Samples, classes and problems, with pictures: {outputs.page}")
     raise_all("The data cannot be used", summary["errors"])

@@ -55,3 +55,9 @@ def test_no_output_replaces_a_users_file(field, tmp_path):
         with pytest.raises(InputError, match="would be overwritten"):
             report_data(data, outputs_in(tmp_path)._replace(**{field: victim}))
         assert victim.read_bytes() == before
+
+
+def test_the_sizes_picture_never_becomes_a_background_image(tmp_path):
+    data, images = make("yolo", tmp_path)
+    report_data(data, outputs := outputs_in(images))
+    assert outputs.page.exists() and not outputs.picture.exists()
