@@ -53,7 +53,8 @@ def _windows(record: Record, objects: np.ndarray, side: int) -> np.ndarray:
     return np.vstack([windows, extra])
 
 
-def _cell(window: np.ndarray, boxes: np.ndarray) -> Cell:
+def cell_at(window: np.ndarray, boxes: np.ndarray) -> Cell:
+    """The part of (N, 4) `boxes` that a window (x1, y1, x2, y2) has."""
     x1, y1, x2, y2 = window.tolist()
     places = np.flatnonzero((boxes[:, 0] < x2) & (boxes[:, 2] > x1) & (boxes[:, 1] < y2) & (boxes[:, 3] > y1))
     own = boxes[places]
@@ -75,7 +76,7 @@ def cells_of(record: Record, side: int) -> list[Cell]:
     visible = record.visible()
     boxes = np.array([box.corners for box in visible], float).reshape(-1, 4)
     objects = boxes[np.array([not box.ignore for box in visible], bool)]
-    cells = [_cell(window, boxes) for window in _windows(record, objects, side)]
+    cells = [cell_at(window, boxes) for window in _windows(record, objects, side)]
     if not is_windowed(record.path):
         return cells
     blank = _blank_windows(record.path, os.stat(record.path).st_mtime_ns, record.bands, side)

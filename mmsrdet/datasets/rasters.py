@@ -29,13 +29,14 @@ _CACHED_BLOCKS = 9
 _GDAL = threading.RLock()  # its cache's size is the whole process's, and is ours only while we read
 
 
-def _open(path: PathLike) -> rasterio.DatasetReader:
+def open_raster(path: PathLike, driver: str = "GTiff") -> rasterio.DatasetReader:
+    """Only `driver` is tried, as some of GDAL's formats can name other files and hosts."""
     name = os.path.abspath(path)
     with open(name, "rb") as file, warnings.catch_warnings():
         warnings.simplefilter("ignore", NotGeoreferencedWarning)
         if name != name.encode(errors="replace").decode():  # rasterio takes only UTF-8 names
             name = f"/dev/fd/{file.fileno()}"
-        return rasterio.open(Path(name), driver="GTiff")
+        return rasterio.open(Path(name), driver=driver)
 
 
 class RasterValues:
@@ -48,7 +49,7 @@ class RasterValues:
     def __init__(self, path: PathLike, bands: Bands | None = None) -> None:
         self.path, self.chosen, self.cache_bytes = path, bands, _CACHE_BYTES[0]
         with self._reading():
-            self.file = _open(path)
+            self.file = open_raster(path)
         self.shape = self.file.height, self.file.width, 3
         if self.file.dtypes[0].startswith("complex"):
             raise InputError(f"{path}: has complex pixels; save their magnitude")

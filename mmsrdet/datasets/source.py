@@ -107,7 +107,10 @@ class Source:
                 'and part "train" or "val"'
             )
         if len(labels.records) < 2 and not labels.errors:
-            raise InputError(f"{labels.source}: one image cannot be split for training and validation")
+            raise InputError(
+                f"{labels.source}: has only one image, and validation needs another. Name more labelled images with "
+                "--val, or cut this one in two with `mim run mmsrdet split_image DATA --out DIR`"
+            )
         # Scenes cannot be told while an image is faulty, and then the errors stop all use anyway.
         rule = by_image if labels.errors else _HOLDOUT_RULES[self.holdout_by]
         held, unused = rule(labels, self.holdout, self.holdout_seed)
