@@ -15,6 +15,10 @@ from .readers.base import TwoDataSets
 from .records import Labels
 
 COPIES = "validation or test images that training also has, not scored"
+ONE_IMAGE = (
+    "has only one image, and validation needs another. Give new_config more labelled images with --val, "
+    "or cut this one in two with `mim run mmsrdet split_image DATA --out DIR`"
+)
 _HOLDOUT_RULES = {"image": by_image, "scene": by_scene}
 
 
@@ -107,10 +111,7 @@ class Source:
                 'and part "train" or "val"'
             )
         if len(labels.records) < 2 and not labels.errors:
-            raise InputError(
-                f"{labels.source}: has only one image, and validation needs another. Name more labelled images with "
-                "--val, or cut this one in two with `mim run mmsrdet split_image DATA --out DIR`"
-            )
+            raise InputError(f"{labels.source}: {ONE_IMAGE}")
         # Scenes cannot be told while an image is faulty, and then the errors stop all use anyway.
         rule = by_image if labels.errors else _HOLDOUT_RULES[self.holdout_by]
         held, unused = rule(labels, self.holdout, self.holdout_seed)

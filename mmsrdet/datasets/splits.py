@@ -10,7 +10,7 @@ from ..files import PathLike
 from .decoding import Bands
 from .readers import Reader, open_data
 from .readers.roles import role_of
-from .source import COPIES, Source, labels_of
+from .source import COPIES, ONE_IMAGE, Source, labels_of
 
 HOLDOUT = 0.2
 
@@ -110,6 +110,8 @@ def choose_splits(
         remarks.append(f"Training has every image of the split {own!r}, or a copy of it, so it is never scored.")
         copied = validation
         train, validation = with_holdout(train, seed=seed)
-    if validation.holdout:
+    if validation.holdout and len(labels_of(train.whole()).records) == 1:
+        remarks.append(f"The data {ONE_IMAGE}.")
+    elif validation.holdout:
         remarks.append("About a fifth of the images is held out, with copies and neighbouring frames on one side.")
     return Splits(train, validation, _choose_test(reader, train, {train.split, own}, remarks), remarks, copied)

@@ -316,6 +316,13 @@ def test_voc_files_are_read_at_every_depth_and_folder_names_make_no_false_split(
     }
 
 
+def test_the_pictures_that_predict_drew_are_not_data(tmp_path):
+    files = {"images/a.png": None, "labels/a.txt": YOLO_LINE, "data.yaml": NAMES + "train: images"}
+    files |= {"images/found/results.json": "[]", "images/found/pictures/a.jpg": None, "images/pictures/b.png": None}
+    records = source_for(lay_out(tmp_path, files), "train").read().records
+    assert [record.id for record in records] == ["a.png", "pictures/b.png"]
+
+
 def test_yolo_images_with_no_label_file_are_background(tmp_path):
     labels = source_for(lay_out(tmp_path, {"a.txt": YOLO_LINE, "c.txt": YOLO_LINE, "b.png": None} | A), "train").read()
     assert [len(record.boxes) for record in labels.records] == [1, 0]

@@ -38,6 +38,7 @@ def test_an_orthomosaic_becomes_two_parts_with_every_value_in_its_place(tmp_path
     transform = rasterio.Affine(0.5, 0, 400_000, 0, -0.5, 5_000_000)
     write_tiff(tmp_path / "ortho.tif", values, nodata=7, crs="EPSG:32633", transform=transform)
     data = labelled(tmp_path, "ortho.tif", [*ROW, ("DontCare", 900, 200, 50, 50)])
+    assert "split_image" in choose_splits(data, bands=(1, 2, 3)).remarks[-1]
     with pytest.raises(InputError, match=r"only one image.*split_image"):
         labels_of(choose_splits(data, bands=(1, 2, 3)).train)
 

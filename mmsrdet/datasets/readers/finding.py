@@ -72,8 +72,14 @@ def folders_up_to(folder: Path, root: Path) -> list[Path]:
     return [one for one in (folder, *folder.parents) if one.is_relative_to(root)]
 
 
+def _holds_predictions(folder: str) -> bool:
+    """`predict` writes a JSON list, and beside it pictures that have the names of its images."""
+    with open(os.path.join(folder, "results.json"), "rb") as file:
+        return file.read(1) == b"["
+
+
 class Tree:
-    """The files under a folder. It is walked once, when they are first asked for."""
+    """The files under a folder, without what `predict` drew. It is walked once, when they are first asked for."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -82,6 +88,8 @@ class Tree:
         count = 0
         for folder, subfolders, names in os.walk(self.root, followlinks=True):
             subfolders[:] = sorted(name for name in subfolders if not name.startswith(_NOT_DATA))
+            if "results.json" in names and _holds_predictions(folder):
+                subfolders[:] = [name for name in subfolders if name != "pictures"]
             if os.path.islink(folder) and self._links_to_a_parent(Path(folder)):
                 subfolders.clear()
                 continue

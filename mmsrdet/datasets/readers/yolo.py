@@ -146,7 +146,7 @@ class YoloReader(Reader):
         return names
 
     @staticmethod
-    def _is_split(key: str, value: Any) -> bool:
+    def _is_split(key: str, value: object) -> bool:
         """CVAT writes a list for each subset, whatever its name."""
         return value not in _EMPTY and (bool(role_of(key, exact=True)) or str(value).endswith(".txt"))
 
