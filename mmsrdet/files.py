@@ -48,7 +48,7 @@ def write_text(path: PathLike, text: str) -> None:
         partial.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
-def write_json(path: PathLike, value: Any, *, indent: int | None = None) -> None:
+def write_json(path: PathLike, value: object, *, indent: int | None = None) -> None:
     write_text(path, json.dumps(value, indent=indent, ensure_ascii=False, allow_nan=False) + "\n")
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..datasets.records import Labels
 
@@ -101,7 +102,7 @@ def overlaps(first: np.ndarray, second: np.ndarray, *, over_first: bool = False)
     return np.divide(shared, whole, out=np.zeros_like(shared), where=shared > 0)
 
 
-def mean_or_none(values: Any) -> float | None:
+def mean_or_none(values: ArrayLike) -> float | None:
     """The mean of the values that are not NaN. An empty bin has none."""
     values = np.asarray(values, float)
     known = values[~np.isnan(values)]

@@ -1,7 +1,6 @@
 """Exporting a run as a config and a checkpoint that MMDetection reads without mmsrdet."""
 
 from pathlib import Path
-from typing import Any
 
 from mmdet.registry import MODELS, TASK_UTILS
 
@@ -13,7 +12,7 @@ from ..runs.config_files import of_type, walk, write_config
 from ..runs.folder import RunFolder
 
 
-def _is_ours(name: Any) -> bool:
+def _is_ours(name: object) -> bool:
     kinds = (registry.get(name) for registry in (MODELS, TASK_UTILS) if isinstance(name, str))
     return any(kind and kind.__module__.startswith("mmsrdet.") for kind in kinds)
 

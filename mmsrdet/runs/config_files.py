@@ -49,7 +49,7 @@ def read_config(path: PathLike) -> Config:
     return cfg
 
 
-def _literal(value: Any, indent: int = 0, lead: int = 0) -> str:
+def _literal(value: object, indent: int = 0, lead: int = 0) -> str:
     """Source text for plain data. mmengine's own dump breaks on quotes and line breaks in strings."""
     if isinstance(value, str):
         return repr(value).replace("{{", r"\x7b\x7b")  # mmengine would read {{...}} as a template
@@ -73,7 +73,7 @@ def _literal(value: Any, indent: int = 0, lead: int = 0) -> str:
     return "\n".join([left, *(f"{margin}    {item}," for item in items), margin + right])
 
 
-def assignment(name: str, value: Any) -> str:
+def assignment(name: str, value: object) -> str:
     return f"{name} = {_literal(value, lead=len(name) + 3)}"
 
 

@@ -1,7 +1,6 @@
 """The weights that a model starts from: pretrained parts, and stored detectors."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from mmengine.model import BaseModule
 from torch import Tensor, nn
@@ -43,7 +42,7 @@ def added_layers(module: nn.Module) -> tuple[str, ...]:
     return tuple(prefixes)
 
 
-def _is_pretrained(init: Any) -> bool:
+def _is_pretrained(init: object) -> bool:
     return isinstance(init, dict) and init.get("type") == "Pretrained"
 
 

@@ -13,6 +13,7 @@ from torch.overrides import TorchFunctionMode
 from ...errors import InputError
 from ..modes import evaluating
 
+_Sides = int | tuple[int, int]  # one for both directions, or (height, width)
 Form = Literal["maxpool", "exact", "naive"]
 
 
@@ -21,7 +22,7 @@ def halve(images: Tensor) -> Tensor:
     return F.avg_pool2d(images, 2, ceil_mode=True)
 
 
-def _twice(value: Any) -> tuple[int, ...]:
+def _twice(value: _Sides) -> tuple[int, ...]:
     return tuple(2 * side for side in _pair(value))
 
 
@@ -40,14 +41,23 @@ class _Dilated(TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
     def conv(
-        self, x: Tensor, weight: Tensor, bias: Tensor | None, stride: Any, padding: Any, dilation: Any, groups: int
+        self,
+        x: Tensor,
+        weight: Tensor,
+        bias: Tensor | None,
+        stride: _Sides,
+        padding: _Sides,
+        dilation: _Sides,
+        groups: int,
     ) -> Tensor:
         if self.exact or _pair(stride) == (1, 1) or weight.shape[2:] == (1, 1):
             return F.conv2d(x, weight, bias, stride, _twice(padding), _twice(dilation), groups)
         dense = F.conv2d(x, weight, bias, 1, _twice(padding), _twice(dilation), groups)
         return F.max_pool2d(dense, stride, ceil_mode=True)
 
-    def max_pool(self, x: Tensor, kernel_size: Any, stride: Any, padding: Any, dilation: Any, **options: Any) -> Tensor:
+    def max_pool(
+        self, x: Tensor, kernel_size: _Sides, stride: _Sides, padding: _Sides, dilation: _Sides, **options: Any
+    ) -> Tensor:
         window = tuple(2 * side - 1 for side in _pair(kernel_size))
         # An even window grows by an odd amount, so the far side is padded by one more to keep the size.
         (top, bottom), (left, right) = (
