@@ -5,6 +5,7 @@ import io
 import json
 import os
 import re
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -33,6 +34,17 @@ def replacing(path: PathLike) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+@contextmanager
+def filling(folder: PathLike) -> Iterator[Path]:
+    """Yield a temporary folder whose contents move into `folder`, which is new or empty, if the block succeeds."""
+    folder = Path(folder).resolve()
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".partial.", dir=folder) as partial:
+        yield Path(partial)
+        for path in sorted(Path(partial).iterdir()):
+            path.rename(folder / path.name)
+
+
 def write_text(path: PathLike, text: str) -> None:
     r"""As UTF-8. A file name's stray byte, which Python holds as a surrogate, becomes an escape such as `\udce9`.
 
@@ -42,7 +54,7 @@ def write_text(path: PathLike, text: str) -> None:
         partial.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
-def write_json(path: PathLike, value: Any, *, indent: int | None = None) -> None:
+def write_json(path: PathLike, value: object, *, indent: int | None = None) -> None:
     write_text(path, json.dumps(value, indent=indent, ensure_ascii=False, allow_nan=False) + "\n")
 
 

@@ -10,7 +10,7 @@ from ..files import PathLike
 from .decoding import Bands
 from .readers import Reader, open_data
 from .readers.roles import role_of
-from .source import COPIES, Source, labels_of
+from .source import COPIES, ONE_IMAGE, Source, labels_of
 
 HOLDOUT = 0.2
 
@@ -28,7 +28,10 @@ def required_split(reader: Reader, role: str) -> str | None:
     split = reader.usual_split(role) or reader.usual_split("train")
     if split is None and reader.splits:
         names = ", ".join(map(repr, reader.splits))
-        raise InputError(f"{reader.path}: none of its splits, {names}, is named for {role}; name the one to use")
+        raise InputError(
+            f"{reader.path}: none of its splits, {names}, is named for {role}; "
+            f"give the label file or folder to use, or rename one to {role!r}"
+        )
     return split
 
 
@@ -91,7 +94,7 @@ def choose_splits(
 ) -> Splits:
     """Validation is `val` if it is given, or the data's own validation split, or a seeded fifth of its images."""
     reader = open_data(data)
-    remarks: list[str] = []
+    remarks = [f"The split {name!r} is not used: it has no folder." for name in reader.empty_splits]
     train = replace(_source(data, required_split(reader, "train"), images), bands=bands, exif=exif)
     if val:
         validation = replace(source_for(val, "val", images), bands=bands, exif=exif, apart_from=(train,))
@@ -107,6 +110,8 @@ def choose_splits(
         remarks.append(f"Training has every image of the split {own!r}, or a copy of it, so it is never scored.")
         copied = validation
         train, validation = with_holdout(train, seed=seed)
-    if validation.holdout:
+    if validation.holdout and len(labels_of(train.whole()).records) == 1:
+        remarks.append(f"The data {ONE_IMAGE}.")
+    elif validation.holdout:
         remarks.append("About a fifth of the images is held out, with copies and neighbouring frames on one side.")
     return Splits(train, validation, _choose_test(reader, train, {train.split, own}, remarks), remarks, copied)

@@ -18,6 +18,8 @@ LABEL_FOLDER = re.compile(r"annotations?|labels?|label_2|labeltxt.*", re.IGNOREC
 IMAGE_FOLDERS = ("jpegimages", "images", "image_2")
 _NOT_DATA = (".", "@eaDir", "__MACOSX", "work_dirs")
 _LONGEST_ENDING = 6
+# What Label Studio puts before the name of an uploaded file. Eight digits that read as a date are the user's own.
+_UPLOAD_PREFIX = re.compile(r"(?<![^/\\])(?!20\d\d[01]\d[0-3]\d)[0-9a-f]{8}(?:-|__)(?=[^/\\]+$)")
 
 
 def composed(name: str) -> str:
@@ -70,8 +72,14 @@ def folders_up_to(folder: Path, root: Path) -> list[Path]:
     return [one for one in (folder, *folder.parents) if one.is_relative_to(root)]
 
 
+def _holds_predictions(folder: str) -> bool:
+    """`predict` writes a JSON list, and beside it pictures that have the names of its images."""
+    with open(os.path.join(folder, "results.json"), "rb") as file:
+        return file.read(1) == b"["
+
+
 class Tree:
-    """The files under a folder. It is walked once, when they are first asked for."""
+    """The files under a folder, without what `predict` drew. It is walked once, when they are first asked for."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -80,6 +88,8 @@ class Tree:
         count = 0
         for folder, subfolders, names in os.walk(self.root, followlinks=True):
             subfolders[:] = sorted(name for name in subfolders if not name.startswith(_NOT_DATA))
+            if "results.json" in names and _holds_predictions(folder):
+                subfolders[:] = [name for name in subfolders if name != "pictures"]
             if os.path.islink(folder) and self._links_to_a_parent(Path(folder)):
                 subfolders.clear()
                 continue
@@ -188,6 +198,12 @@ class ImageFinder:
         matches = [path for path in endings.matches(stated) if not roles_differ(wanted, self._role(path))]
         return [path for path in matches if wanted and self._role(path) == wanted] or matches
 
+    def _searched(self, endings: Endings, stated: str, role: str | None) -> list[str]:
+        """Label Studio states the address at which it served a file, and may export no images under those names."""
+        from_url = unquote(stated).replace("?d=", "")
+        forms = dict.fromkeys([stated, from_url, _UPLOAD_PREFIX.sub("", from_url)])
+        return next(filter(None, (self._by_ending(endings, form, role) for form in forms)), [])
+
     def named(self, stated: str, folders: Sequence[str], role: str | None = None) -> list[str]:
         """The images that `stated`, a path from one of `folders`, may mean. `role` is that of the labels' split."""
         paths = [os.path.join(folder, stated.replace("\\", "/")) for folder in folders]
@@ -197,12 +213,11 @@ class ImageFinder:
             alike = self.listings.with_stem(os.path.dirname(path), stem_of(path))
             if matches := [one for one in alike if one.lower().endswith(os.path.splitext(path)[1].lower())]:
                 return matches
-        from_url = unquote(stated).replace("?d=", "")  # Label Studio states the address at which it served the file
-        return self._by_ending(self._by_name, stated, role) or self._by_ending(self._by_name, from_url, role)
+        return self._searched(self._by_name, stated, role)
 
     def with_stem(self, stated: str, folders: Sequence[str], role: str | None = None) -> list[str]:
         """The same for a path with no extension, whose last part is looked for in `folders`."""
         for folder in folders:
             if matches := self.listings.with_stem(folder, os.path.basename(stated)):
                 return matches
-        return self._by_ending(self._by_stem, stated, role)
+        return self._searched(self._by_stem, stated, role)
