@@ -1,10 +1,5 @@
 # sr-fast on AI-TOD, trained on trainval and scored on test, at twice the images' size. It has not been trained.
-_base_ = [
-    "../_base_/models/sr_fast_rcnn_wide.py",
-    "../_base_/datasets/aerial.py",
-    "../_base_/schedules/muon.py",
-    "../_base_/runtime.py",
-]
+_base_ = "../_base_/sr_fast_aerial.py"
 
 data_root = "data/aitod"
 model = dict(test_cfg=dict(rpn=dict(nms_pre=9000, max_per_img=3000), rcnn=dict(max_per_img=1500)))

@@ -1,10 +1,5 @@
 # sr-fast on DOTA's upright boxes: train/ and val/, each with images/ and labelTxt/. It has not been trained.
-_base_ = [
-    "../_base_/models/sr_fast_rcnn_wide.py",
-    "../_base_/datasets/aerial.py",
-    "../_base_/schedules/muon.py",
-    "../_base_/runtime.py",
-]
+_base_ = "../_base_/sr_fast_aerial.py"
 
 data_root = "data/dota"
 model = dict(test_cfg=dict(rpn=dict(nms_pre=6000, max_per_img=2000), rcnn=dict(max_per_img=1000)))

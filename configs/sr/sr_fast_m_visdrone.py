@@ -1,10 +1,5 @@
 # sr-fast on VisDrone-DET as it is distributed: VisDrone2019-DET-train/ and -val/. It has not been trained.
-_base_ = [
-    "../_base_/models/sr_fast_rcnn_wide.py",
-    "../_base_/datasets/aerial.py",
-    "../_base_/schedules/muon.py",
-    "../_base_/runtime.py",
-]
+_base_ = "../_base_/sr_fast_aerial.py"
 
 data_root = "data/visdrone"
 model = dict(test_cfg=dict(rpn=dict(nms_pre=3000, max_per_img=1000), rcnn=dict(max_per_img=500)))

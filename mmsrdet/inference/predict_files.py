@@ -1,5 +1,6 @@
 """The `predict` command: from images, videos and folders to `results.json`, pictures, GeoJSON and labels."""
 
+import re
 import signal
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -45,14 +46,17 @@ def _check_out(out: Path, files: dict[str, Path], overwrite: bool) -> None:
     for folder in ((out / name).resolve() for name in _FOLDERS):
         if inside := next((path for path in files.values() if path.resolve().is_relative_to(folder)), None):
             raise InputError(f"{inside}: is an input, and results are written to its folder; choose another --out")
-        if not overwrite and folder.is_dir() and any(folder.iterdir()):
-            raise InputError(f"{folder}: is not empty; {advice}")
+        if folder.is_dir() and any(folder.iterdir()):
+            if not overwrite:
+                raise InputError(f"{folder}: is not empty; {advice}")
+            if not (out / "results.json").is_file():
+                raise InputError(f"{folder}: is not empty, and predict did not write it; choose another --out")
 
 
 def _is_prediction(path: Path) -> bool:
-    """Results are a JSON list. Labels, such as Label Studio's result files, are not."""
+    """By how its first row begins. Label Studio's export and other detectors' results are JSON lists too."""
     with path.open("rb") as file:
-        return file.read(64).lstrip().startswith(b"[")
+        return re.match(rb'\[\s*(\]|\{"image_id": \d+, "file_name": )', file.read(256)) is not None
 
 
 def _picture_name(name: str, files: dict[str, Path], suffix: str) -> str:

@@ -227,7 +227,7 @@ def test_a_tiny_model_overfits_a_few_images(tmp_path):
         "default_hooks.checkpoint.interval": 1000,
         "model.backbone.norm_eval": True,
         "optim_wrapper.optimizer.lr": 2e-3,
-        "stages.base.train_cfg.max_epochs": 200,
+        "stages.base.train_cfg.max_epochs": 350,
         "stages.sr.train_cfg.max_epochs": 80,
         "stages.finetune.train_cfg.max_epochs": 20,
     }

@@ -46,6 +46,8 @@ def test_nothing_of_the_users_is_overwritten(tmp_path):
         ([tmp_path], tmp_path, False, "results.json: already exists"),
         ([tmp_path], write(tmp_path / "run/final.pth", "").parent, True, "files of the run"),
         ([tmp_path], write(tmp_path / "labels/results.json", '{"images": []}').parent, True, "already exists"),
+        ([tmp_path], write(tmp_path / "tasks/results.json", '[{"id": 1}]').parent, True, "already exists"),
+        ([tmp_path / "a.png"], write(tmp_path / "own/pictures/a.png.jpg", "x").parents[1], True, "did not write it"),
         ([tmp_path / "pictures/a.jpg"], tmp_path, True, "is an input"),
     ]:
         with pytest.raises(InputError, match=message):
