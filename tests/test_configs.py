@@ -161,3 +161,12 @@ def test_an_aerial_config_trains_on_its_layout_and_is_scored_by_its_protocol(nam
     assert {cfg[f"{one}_dataloader"].dataset.pipeline[1].scale_factor for one in ("train", "val", "test")} == {scale}
     run = train(cfg, tmp_path / "run")
     assert figure in run.metrics() and len(saved_truth(run).records) == 1
+
+
+def test_the_readmes_config_trains_with_both_methods(base_run, tmp_path):
+    text = (ROOT / "README.md").read_text(encoding="utf-8").split("```python\n")[1].split("```")[0]
+    (tmp_path / "both.py").write_text(text)
+    model = build_model(load_config(tmp_path / "both.py", {"model.teacher.run": str(base_run.path)})).train()
+    losses = model.loss(*batch([[8, 8, 30, 30]]))
+    assert {"loss_imitation", "loss_content", "loss_gen", "loss_small_cls"} <= set(losses)
+    assert model.parse_losses(losses)[0].isfinite()
