@@ -26,10 +26,8 @@ class Enlarging(NamedTuple):
 FAST_INPUTS = {"n": Enlarging(10, 1.0), "s": Enlarging(18, 1.5), "m": Enlarging(18, 1.5)}
 _TINY = 2 / 3  # of `small_object`: smaller objects are enlarged to this, past the usual scale
 _MOST_SCALE = 3.0
-_FAST_SIDE, _FAST_OBJECT = (
-    640,
-    208,
-)  # sr-fast shrinks images and their largest objects to these, if the small ones allow
+# sr-fast shrinks images and their largest objects to these, if the small ones allow it.
+_FAST_SIDE, _FAST_OBJECT = 640, 208
 
 
 def _round(value: float) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..datasets.cells import count_samples, is_cut
 from ..datasets.sizing import FAST_INPUTS, Sizing
-from .recipe_types import Request, Settings, TrainingData, detection_limit, pipeline_of, resize_by, tiled_loops
+from .recipe_types import Request, Settings, TrainingData, detection_limit, resize_by, tiled_loops, whole_pipeline
 
 
 class Size(NamedTuple):
@@ -75,7 +75,7 @@ def fast_settings(request: Request, data: TrainingData) -> Settings:
     # A large image is served in cells, which are read without decoding all of it.
     cell = round(max(2 * side / sizing.scale, np.clip(_ROOM * sizing.sides.max() / sizing.scale, *_CELL_SIDES)))
     mosaic = dict(type="CropMosaic", size=side, scale_factor=sizing.scale)
-    dataset: dict[str, Any] = dict(pipeline=pipeline_of(mosaic, flip=data.flip))
+    dataset: dict[str, Any] = dict(pipeline=whole_pipeline(mosaic, flip=data.flip))
     if any(is_cut(record, cell) for record in data.labels.records):
         dataset["cell"] = cell
 
@@ -87,7 +87,7 @@ def fast_settings(request: Request, data: TrainingData) -> Settings:
         parent=f"sr/sr_fast_{name}.py",
         scale=sizing.scale,
         train_loader=dict(batch_size=batch, sampler=dict(length=math.ceil(steps / epochs) * batch), dataset=dataset),
-        test_pipeline=pipeline_of(resize_by(sizing.scale)),
+        test_pipeline=whole_pipeline(resize_by(sizing.scale)),
         model=_model(sizing, data.classes, size, request.backbone),
         others=dict(train_cfg=dict(max_epochs=epochs)) | tiled_loops(sizing),
     )

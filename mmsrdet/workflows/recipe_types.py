@@ -46,7 +46,7 @@ def detection_limit(sizing: Sizing) -> int:
     return max(100, math.ceil(sizing.per_image.max() * 1.5 / 50) * 50)
 
 
-def pipeline_of(*steps: dict[str, Any], flip: bool = False) -> Pipeline:
+def whole_pipeline(*steps: dict[str, Any], flip: bool = False) -> Pipeline:
     """`steps`, between loading and packing."""
     flips = [dict(type="RandomFlip", prob=0.5)] if flip else []
     return [dict(type="LoadImageFromFile"), *steps, *flips, dict(type="PackDetInputs")]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ..datasets.cells import count_samples
 from ..datasets.sizing import Sizing
 from .fast_recipe import fast_settings
-from .recipe_types import Request, Settings, TrainingData, detection_limit, pipeline_of, resize_by, tiled_loops
+from .recipe_types import Request, Settings, TrainingData, detection_limit, resize_by, tiled_loops, whole_pipeline
 
 
 def _two_stage(sizing: Sizing, classes: int, scales: list[float]) -> dict[str, Any]:
@@ -83,7 +83,7 @@ def settings_for(request: Request, data: TrainingData) -> Settings:
     steps = [dict(type="LoadAnnotations", with_bbox=True), resize_by(sizing.scale)]
     if crop:
         steps.append(dict(type="ObjectCrop", size=(crop, crop)))
-    dataset: dict[str, Any] = dict(pipeline=pipeline_of(*steps, flip=data.flip))
+    dataset: dict[str, Any] = dict(pipeline=whole_pipeline(*steps, flip=data.flip))
     if sizing.crop:
         dataset["cell"] = round(sizing.crop / sizing.scale)
     images = count_samples(data.labels, dataset.get("cell"))
@@ -91,7 +91,7 @@ def settings_for(request: Request, data: TrainingData) -> Settings:
         parent=recipe.parent,
         scale=sizing.scale,
         train_loader=dict(dataset=dataset),
-        test_pipeline=pipeline_of(resize_by(sizing.scale)),
+        test_pipeline=whole_pipeline(resize_by(sizing.scale)),
         model=recipe.model(sizing, data.classes),
         others=_schedule(request.recipe, images, request.length) | tiled_loops(sizing),
     )
