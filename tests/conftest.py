@@ -33,10 +33,20 @@ def reference():
 
 
 @pytest.fixture(scope="session")
-def made_once(tmp_path_factory):
-    """`made_once(name, make)` is a folder that `make(folder)` filled, once for all workers. Tests only read it."""
+def shared(tmp_path_factory):
+    """The temporary folder that all workers see."""
     own = tmp_path_factory.getbasetemp()
-    shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+    return own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(shared):
+    os.environ["MMSRDET_CACHE"] = str(shared / "cache")
+
+
+@pytest.fixture(scope="session")
+def made_once(shared):
+    """`made_once(name, make)` is a folder that `make(folder)` filled, once for all workers. Tests only read it."""
 
     def made_once(name, make):
         folder, done = shared / "shared" / name, shared / f"{name}.done"
