@@ -15,11 +15,11 @@ from .records import Labels, Record
 _CHUNK = 64
 
 
-def _problem(record: Record) -> str | None:
+def _problem(record: Record, decode: bool) -> str | None:
     if record.no_image:
         return record.no_image
     try:
-        header = inspect(record.path, bands=record.bands)
+        header = inspect(record.path, whole=decode, bands=record.bands)
     except InputError as error:
         return str(error)
     stated, width, height = (record.width, record.height), header.width, header.height
@@ -31,13 +31,13 @@ def _problem(record: Record) -> str | None:
     return None
 
 
-def check_images(labels: Labels, *, bands: Bands | None = None, exif: bool | None = None) -> None:
-    """Decode every image, fill in what its record lacks, and add what is found to `labels`."""
+def check_images(labels: Labels, *, bands: Bands | None = None, exif: bool | None = None, decode: bool = True) -> None:
+    """Fill in what each record lacks, and add what is found to `labels`. Without `decode`, only headers are read."""
     for record in labels.records:
         record.bands = bands
     chunks = [labels.records[start : start + _CHUNK] for start in range(0, len(labels.records), _CHUNK)]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        results = pool.map(lambda chunk: [_problem(record) for record in chunk], chunks)
+        results = pool.map(lambda chunk: [_problem(record, decode) for record in chunk], chunks)
         problems = [problem for chunk in progress(results, "Checking images", len(chunks)) for problem in chunk]
     labels.errors = list(dict.fromkeys(labels.errors + [problem for problem in problems if problem]))
     settle_frame(labels, exif)

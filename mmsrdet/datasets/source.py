@@ -87,7 +87,11 @@ class Source:
             labels = self._without_copies(labels, read_other)
         return labels
 
-    def _read_whole(self) -> Labels:
+    def located(self) -> Labels:
+        """The whole split, for looking up images that were checked before. None of them is decoded."""
+        return self._read_whole(decode=False)
+
+    def _read_whole(self, *, decode: bool = True) -> Labels:
         others = []
         try:
             reader = open_data(self.path)
@@ -101,7 +105,7 @@ class Source:
             labels.notes[f"folders of several data sets, read as {reader.format}"] = others
         if not labels.records and not labels.errors:
             raise InputError(f"{labels.source}: holds no images" + (f" in its split {split!r}" if split else ""))
-        check_images(labels, bands=self.bands, exif=self.exif)
+        check_images(labels, bands=self.bands, exif=self.exif, decode=decode)
         return labels
 
     def _part(self, labels: Labels) -> Labels:

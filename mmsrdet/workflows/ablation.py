@@ -28,6 +28,7 @@ _SETTINGS = (
     "custom_imports",
     "model_wrapper_cfg",
     "sync_bn",
+    "unlabelled",
 )
 
 
