@@ -4,7 +4,7 @@ _base_ = ["../baselines/base_r18.py", "../_base_/schedules/sr_stages.py"]
 model = dict(
     type="SRFasterRCNN",
     sub_layer="relu",  # conv1
-    target_neck=dict(type="SRTargetNeck", form="maxpool"),
+    target_neck=dict(type="SRTargetNeck", form="stem"),
     roi_head=dict(
         type="SRRoIHead",
         small_area=32**2,

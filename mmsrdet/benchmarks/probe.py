@@ -19,13 +19,12 @@ from ..engine.models import load_model
 from ..errors import InputError
 from ..evaluation.boxes import Detections
 from ..evaluation.coco import score_coco
-from ..models.sr.roi_head import halve_rois
-from ..models.sr.target import Form, SRTargetNeck, halve
+from ..models.sr.target import Form, SRTargetNeck, halve, halve_rois, pool_target
 from ..reports.samples import network_inputs
 from ..reports.tables import percent_cell
 from ..runs.folder import RunFolder
 
-_FORMS: tuple[Form, ...] = ("exact", "maxpool", "naive")
+_FORMS: tuple[Form, ...] = ("exact", "stem", "maxpool", "naive")
 _LOW = "F½"
 _STEPS = 600  # for which the small predictor trains
 _CODER = DeltaXYWHBBoxCoder(target_stds=(0.1, 0.1, 0.2, 0.2))
@@ -98,7 +97,7 @@ def _collect(model: TwoStageDetector, run: RunFolder, split: str, images: int | 
         rois = bbox2roi(jittered[-1:])
         features[_LOW].append(pool(model.backbone(halve(pixels)), halve_rois(rois)))
         for form in _FORMS:
-            features[f"T¹, {form}"].append(pool(SRTargetNeck(form)(model.backbone, pixels), rois))
+            features[f"T¹, {form}"].append(pool_target(pool, SRTargetNeck(form)(model.backbone, pixels), rois))
     if not boxes:
         raise InputError(f"{run.path}: its {split} data has no objects of 16 to 64 px")
     joined = {kind: torch.cat(own) for kind, own in features.items()}

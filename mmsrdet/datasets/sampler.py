@@ -20,6 +20,7 @@ class FixedLengthSampler(Sampler[int]):
     def __init__(self, dataset: Sized, length: int, shuffle: bool = True, seed: int | None = None) -> None:
         if length < 1:
             raise InputError(f"FixedLengthSampler: length is {length}; it must be at least 1")
+        self.dataset = dataset  # mmdet's batch samplers read it
         self.images, self.shuffle, self.epoch = len(dataset), shuffle, 0
         self.seed = sync_random_seed() if seed is None else seed
         self.rank, self.ranks = get_dist_info()

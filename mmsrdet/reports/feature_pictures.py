@@ -21,8 +21,8 @@ from ..models.imitation.levels import measure_levels
 from ..models.imitation.masks import fine_grained_mask
 from ..models.imitation.teacher import renormalise
 from ..models.pooling import pool_levels
-from ..models.sr.roi_head import halve_rois, widen
-from ..models.sr.target import Form, halve
+from ..models.sr.roi_head import widen
+from ..models.sr.target import Form, halve, halve_rois, pool_target
 from ..runs.config_files import of_type, read_config
 from ..runs.folder import RunFolder
 from .figures import NotApplicable, new_figure, outline, plain_text
@@ -86,9 +86,7 @@ def roi_features(model: BaseDetector, pixels: Tensor, boxes: Tensor, form: Form)
         features["Super-resolved S½"] = head.resolve(model.extract_features(halve(pixels)), halve_rois(rois))
     targets: dict[str, Form] = {"Naive target F¹": "naive", MATCHED: form}
     for name, own_form in targets.items():
-        features[name] = pool_levels(
-            head.bbox_roi_extractor, SRTargetNeck(own_form)(extractor, pixels), widened, halved
-        )
+        features[name] = pool_target(head.bbox_roi_extractor, SRTargetNeck(own_form)(extractor, pixels), widened)
     return features
 
 
@@ -112,7 +110,7 @@ def _colours(features: Sequence[Tensor]) -> Tensor:
 def _target_form(run: RunFolder) -> Form:
     """The matched target that the run was trained with, or else the paper's."""
     necks = of_type(read_config(run.recipe).model, "SRTargetNeck") if run.recipe.is_file() else []
-    return "exact" if any(neck.get("form") == "exact" for neck in necks) else "maxpool"
+    return next((neck["form"] for neck in necks if neck.get("form") in ("exact", "maxpool")), "stem")
 
 
 def _draw_roi(panels: Sequence[Axes], crop: np.ndarray, features: dict[str, Tensor]) -> None:

@@ -11,7 +11,9 @@ def test_three_rois_of_each_object_of_16_to_64_px_are_pooled(base_run):
     eligible = truth[(truth.area > 16**2) & (truth.area <= 64**2)]
     assert sorted(examples.labels.tolist()) == sorted(3 * eligible.label.tolist()) != []
     shapes = {kind: features.shape for kind, features in examples.features.items()}
-    assert shapes == dict.fromkeys(["F½", "T¹, exact", "T¹, maxpool", "T¹, naive"], (3 * len(eligible), 32, 7, 7))
+    assert shapes == dict.fromkeys(
+        ["F½", "T¹, exact", "T¹, stem", "T¹, maxpool", "T¹, naive"], (3 * len(eligible), 32, 7, 7)
+    )
 
 
 def test_a_feature_that_holds_the_class_is_told_from_one_that_does_not(base_run, monkeypatch):

@@ -4,7 +4,7 @@ _base_ = "faster_rcnn_mobilenet_c4.py"
 model = dict(
     type="SRFasterRCNN",
     sub_layer="conv4.dw",
-    target_neck=dict(type="SRTargetNeck", form="maxpool"),
+    target_neck=dict(type="SRTargetNeck", form="stem"),
     roi_head=dict(
         type="SRRoIHead",
         small_area=96**2,

@@ -5,7 +5,7 @@ _base_ = "faster_rcnn_r50_c4.py"
 model = dict(
     type="SRFasterRCNN",
     sub_layer="maxpool",
-    target_neck=dict(type="SRTargetNeck", form="maxpool"),
+    target_neck=dict(type="SRTargetNeck", form="stem"),
     roi_head=dict(
         type="SRRoIHead",
         small_area=96**2,

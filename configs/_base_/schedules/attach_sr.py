@@ -12,7 +12,7 @@ def with_sr_parts(stage, lr):
             type="SRFasterRCNN",
             sub_layer="relu",  # conv1
             trainable=stage.model.trainable,
-            target_neck=dict(type="SRTargetNeck", form="maxpool"),
+            target_neck=dict(type="SRTargetNeck", form="stem"),
             roi_head=dict(
                 type="SRRoIHead",
                 small_area=32**2,

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
-from mmdet.models.roi_heads import SingleRoIExtractor, StandardRoIHead
+from mmdet.models.roi_heads import StandardRoIHead
 from mmdet.models.utils import unpack_gt_instances
 from mmdet.registry import MODELS
 from mmdet.structures import SampleList
@@ -20,9 +20,10 @@ from torch import Tensor, nn
 
 from ...errors import InputError
 from ..detections import Features, ScoredBoxes, Settings
-from ..pooling import pool_levels, take
+from ..pooling import take
 from ..selection import as_rois, where
 from ..stock_heads import detect_from_box_head, why_no_roi_detect
+from .target import halve_rois, pool_target
 
 
 class Supervision(NamedTuple):
@@ -51,10 +52,6 @@ class _Routed(NamedTuple):
 
 def roi_area(rois: Tensor) -> Tensor:
     return (rois[:, 3] - rois[:, 1]) * (rois[:, 4] - rois[:, 2])
-
-
-def halve_rois(rois: Tensor) -> Tensor:
-    return rois * rois.new_tensor([1, 0.5, 0.5, 0.5, 0.5])
 
 
 def widen(rois: Tensor, margin: float) -> Tensor:
@@ -165,13 +162,6 @@ class SRRoIHead(StandardRoIHead):
     def resolve(self, features: Features, rois: Tensor) -> Tensor:
         """S for these RoIs, whatever their size."""
         return self._generate(_Pooled(self.pool(features, rois), features.early, rois))
-
-    def pool_target(self, pyramid: Sequence[Tensor], rois: Tensor) -> Tensor:
-        """T¹. Where a RoI is pooled from one level, that is the level which the halved RoI uses."""
-        if not isinstance(self.bbox_roi_extractor, SingleRoIExtractor):
-            return self.pool(Features(pyramid), rois)
-        wide = widen(rois, self.margin)
-        return pool_levels(self.bbox_roi_extractor, pyramid, wide, halve_rois(wide))
 
     def _generate(self, *views: _Pooled) -> Tensor:
         """S for the RoIs of all the views, joined, from one call of the generator."""
@@ -288,7 +278,7 @@ class SRRoIHead(StandardRoIHead):
         halved = halve_rois(rois[in_s])
         half = _Pooled(self.pool(supervision.half, halved), supervision.half.early, halved)
         s_full, s_half = self._generate(small, half).split([len(small.rois), len(halved)])
-        t_full = self.pool_target(supervision.target, rois[in_t])
+        t_full = pool_target(self.bbox_roi_extractor, supervision.target, widen(rois[in_t], self.margin))
         losses = {}
         if self.loss_content is not None:
             losses["loss_content"] = self.loss_content(_rows(s_half, content[in_s]), _rows(t_full, content[in_t]))

@@ -11,7 +11,7 @@ from mmsrdet.engine.precision import keep_boxes_in_float32
 from mmsrdet.errors import InputError
 from mmsrdet.models.modes import recording
 from mmsrdet.models.sr.roi_head import Supervision
-from mmsrdet.models.sr.target import halve
+from mmsrdet.models.sr.target import halve, pool_target
 
 SMALL_LOSSES = {"loss_small_cls", "loss_small_bbox"}
 SR_LOSSES = SMALL_LOSSES | {"loss_content", "loss_gen", "loss_dis"}
@@ -88,7 +88,7 @@ def test_supervision_compares_the_half_size_result_with_the_full_size_target():
 
     halved = torch.cat([rois[:, :1], rois[:, 1:] / 2], dim=1)
     s = head.generator(head.bbox_roi_extractor(half.pyramid, halved), head.sub_extractor([half.early], halved))
-    t = head.bbox_roi_extractor(target, rois)
+    t = head.bbox_roi_extractor(target, rois - torch.tensor([0, 8, 8, 8, 8]))  # half a cell back
     fake, real = head.discriminator(s[:3]).sigmoid(), head.discriminator(t[2:]).sigmoid()
     torch.testing.assert_close(losses["loss_content"], 5 * (s[1:3] - t[1:3]).square().mean())
     torch.testing.assert_close(losses["loss_gen"], -fake.log().mean())
@@ -217,5 +217,5 @@ def test_on_a_pyramid_the_target_comes_from_the_level_of_the_halved_roi():
     model = model_of(cfg)
     maps = [torch.full((1, 32, 64, 64), float(level)) for level in range(4)]
     rois = torch.tensor([[0, 0, 0, 230, 230], [0, 0, 0, 120, 120], [0, 0, 0, 460, 460.0]])
-    assert model.roi_head.pool_target(maps, rois)[:, 0, 0, 0].tolist() == pytest.approx([1, 0, 2])
+    assert pool_target(model.roi_head.bbox_roi_extractor, maps, rois)[:, 0, 0, 0].tolist() == pytest.approx([1, 0, 2])
     assert parts(reached(model.eval(), model.loss(*batch(MIXED_BOXES))["loss_content"])) == {"generator"}
