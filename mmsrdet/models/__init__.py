@@ -5,6 +5,7 @@ from .backbones.mobilenet import MobileNetV1, MobileNetV1Head
 from .backbones.narrow_res5 import NarrowRes5
 from .backbones.timm_features import TimmBackbone
 from .backbones.vgg import VGGBackbone, VGGHead
+from .fast.batch_sampler import BatchRoISampler
 from .fast.cell_assigner import BestCellsAssigner
 from .fast.neck import TopDownNeck
 from .fast.proposal_head import ProposalHead
@@ -26,6 +27,7 @@ from .sr.roi_head import SRRoIHead
 from .sr.target import SRTargetNeck
 
 __all__ = [
+    "BatchRoISampler",
     "BestCellsAssigner",
     "BottleneckGenerator",
     "CWDLoss",

@@ -1,4 +1,4 @@
-"""What passes between the parts of a detector when it predicts.
+"""What passes between the parts of a detector when it predicts, and the RoIs that it trains on.
 
 A head states how it gets from tensors to one image's boxes in a method `detect`, which PyTorch runs and ONNX export
 traces:
@@ -48,6 +48,15 @@ class ScoredBoxes(NamedTuple):
         """mmdet's form, with the boxes divided by `scale_factor` (x, y) if it is given."""
         boxes = self.boxes / self.boxes.new_tensor(scale_factor).repeat(2) if scale_factor else self.boxes
         return InstanceData(bboxes=boxes, scores=self.scores, labels=self.labels)
+
+
+class SampledRoIs(NamedTuple):
+    """The R RoIs of a batch that a box head trains on. `boxes` and `labels` mean nothing for the background."""
+
+    rois: Tensor  # (R, 5) as (image, x1, y1, x2, y2)
+    positive: Tensor  # (R,) whether each is on an object
+    boxes: Tensor  # (R, 4) of those objects
+    labels: Tensor  # (R,)
 
 
 class Features(NamedTuple):

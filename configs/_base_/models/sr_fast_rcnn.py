@@ -51,17 +51,8 @@ model = dict(
     ),
     train_cfg=dict(
         rpn=dict(assigner=dict(type="BestCellsAssigner", count=8)),
-        rpn_proposal=dict(
-            nms_pre=100,
-            max_per_img=48,
-            nms=dict(type="nms", iou_threshold=0.8, class_agnostic=True),
-            min_bbox_size=0,
-        ),
-        rcnn=dict(
-            assigner=dict(type="RegionAwareAssigner", pos_iou_thr=0.5, neg_iou_thr=0.5, match_low_quality=False),
-            sampler=dict(type="JitterSampler", num=96, pos_fraction=0.75, copies=4, add_gt_as_proposals=False),
-            pos_weight=-1,
-        ),
+        rpn_proposal=dict(nms_pre=100, max_per_img=48, nms=dict(type="nms", iou_threshold=0.8)),
+        rcnn=dict(sampler=dict(type="BatchRoISampler", num=96, pos_fraction=0.75, copies=4)),
     ),
     test_cfg=dict(
         rpn=dict(

@@ -9,8 +9,10 @@ from typing import NamedTuple
 import torch
 import torch.nn.functional as F
 from mmdet.registry import TASK_UTILS
-from mmdet.structures.bbox import bbox_overlaps
 from torch import Tensor
+
+from ..selection import where
+from .overlaps import iou
 
 _REACH = 2  # the candidates are the cells up to this many from the one at an object's centre
 _LEAST_CELLS, _MOST_CELLS = 2.5, 12  # the sizes of object, in its own cells, that a level answers for
@@ -74,7 +76,7 @@ class BestCellsAssigner:
         """From (N, A, classes) logits and (N, A, 4) boxes: places among the N·A cells, and the object of each."""
         candidates = candidates_of(objects.boxes, levels)
         cells = candidates.cells + objects.images[:, None] * boxes.shape[1]
-        overlaps = bbox_overlaps(objects.boxes[:, None], boxes.flatten(0, 1)[cells])[:, 0]
+        overlaps = iou(objects.boxes[:, None], boxes.flatten(0, 1)[cells])
         log_scores = F.logsigmoid(logits.flatten(0, 1)[cells, objects.labels[:, None]])
         costs = -3 * (overlaps + 0.02).log() - 0.5 * log_scores + 1.5 * candidates.distances
         costs, chosen = costs.masked_fill(~candidates.usable, _UNUSABLE).topk(self.count, largest=False)
@@ -83,5 +85,5 @@ class BestCellsAssigner:
         wanted = cells.gather(1, chosen).flatten()[order]
         ranks = torch.arange(len(order), device=order.device)
         first_claims = ranks.new_full((boxes[..., 0].numel(),), len(order)).scatter_reduce(0, wanted, ranks, "amin")
-        won = (first_claims[wanted] == ranks) & (costs.flatten()[order] < _UNUSABLE)
+        won = where((first_claims[wanted] == ranks) & (costs.flatten()[order] < _UNUSABLE))
         return wanted[won], order[won] // self.count

@@ -10,15 +10,18 @@ import torch
 import torch.nn.functional as F
 from mmdet.models.dense_heads.base_dense_head import BaseDenseHead
 from mmdet.models.task_modules import MlvlPointGenerator
+from mmdet.models.utils import unpack_gt_instances
 from mmdet.registry import MODELS, TASK_UTILS
-from mmdet.structures.bbox import bbox_overlaps, get_box_tensor
+from mmdet.structures import SampleList
+from mmdet.structures.bbox import get_box_tensor
 from mmdet.utils import InstanceList, OptInstanceList
 from torch import Tensor, nn
 
 from ..detections import DenseDetectMixin, ScoredBoxes, Settings
-from ..selection import best, clip, suppress
+from ..selection import best, clip, places_in, suppress
 from .cell_assigner import Level, Objects
 from .neck import conv_norm
+from .overlaps import iou
 
 _START_CELLS = 3  # the side of an untrained cell's box, in strides
 _START_SCORE = 0.01
@@ -58,12 +61,22 @@ def _outside(cells: Tensor, regions: Tensor) -> Tensor:
     return ~((centres + halves > regions[:, :2]) & (centres - halves < regions[:, 2:])).all(2).any(1)
 
 
+def least_overlapping(boxes: Tensor, most_iou: float, count: int) -> Tensor:
+    """(N, count) places among (N, K, 4) boxes, best first: those that no better one overlaps, and then the others.
+
+    This is the Fast NMS of Bolya et al. 2019, whose result has a fixed size.
+    """
+    overlapped = iou(boxes[:, :, None], boxes[:, None]).triu(1).amax(1) > most_iou
+    return overlapped.byte().argsort(dim=1, stable=True)[:, :count]
+
+
 @MODELS.register_module()
 class ProposalHead(DenseDetectMixin, BaseDenseHead):
     """Scores each class by how well the cell's box fits an object of it, and proposes each cell's best class.
 
     It reads the first maps of the pyramid, one for each of `strides`. `train_cfg.assigner` is a `BestCellsAssigner`.
-    Its settings for prediction are `score_thr`, `nms_pre`, `nms` and `max_per_img`.
+    Its settings for prediction are `score_thr`, `nms_pre`, `nms` and `max_per_img`. Training reads the last three
+    from `train_cfg.rpn_proposal`, and its NMS is then one for all classes.
     """
 
     class_aware = True
@@ -127,12 +140,38 @@ class ProposalHead(DenseDetectMixin, BaseDenseHead):
         flat_logits, counted = flat_logits.flatten(0, 1), counted.flatten().index_fill(0, places, 1)
         found, truth = boxes.flatten(0, 1)[places], objects.boxes[owners]
         targets = torch.zeros_like(flat_logits)
-        targets[places, objects.labels[owners]] = bbox_overlaps(found.detach(), truth, is_aligned=True)
+        targets[places, objects.labels[owners]] = iou(found.detach(), truth)
         count = max(len(places), self.assigner.count * len(batch_gt_instances))
         return {
             "loss_cls": (quality_focal_loss(flat_logits, targets).sum(1) * counted).sum() / count,
             "loss_bbox": self.loss_bbox(found, truth, avg_factor=count) if len(places) else found.sum(),
         }
+
+    def loss_and_predict(
+        self, x: Sequence[Tensor], batch_data_samples: SampleList, proposal_cfg: Settings | None = None
+    ) -> tuple[dict[str, Tensor], InstanceList]:
+        """The losses, and as many proposals for each image, which are found for the whole batch at once."""
+        logits, offsets = self(x)
+        truths, ignored, metas = unpack_gt_instances(batch_data_samples)
+        losses = self.loss_by_feat(logits, offsets, truths, metas, ignored)
+        return losses, self._propose_for_batch(logits, offsets, metas, proposal_cfg or self.test_cfg)
+
+    @torch.no_grad()
+    def _propose_for_batch(
+        self, logits: Sequence[Tensor], offsets: Sequence[Tensor], metas: Sequence[dict], cfg: Settings
+    ) -> InstanceList:
+        best_logits, labels = flatten_levels(logits).float().max(2)
+        images = places_in(labels)[:, None]
+        places = best_logits.topk(min(cfg["nms_pre"], labels.shape[1])).indices
+        cells = cell_centres(self._levels(logits), labels.device)
+        boxes = decode_cells(cells[places], flatten_levels(offsets)[images, places].float())
+        height, width = (max(meta["img_shape"][axis] for meta in metas) for axis in (0, 1))
+        boxes[..., 0::2].clamp_(0, width)
+        boxes[..., 1::2].clamp_(0, height)
+        kept = least_overlapping(boxes, cfg["nms"]["iou_threshold"], cfg["max_per_img"])
+        places = places[images, kept]
+        fields = boxes[images, kept], best_logits[images, places].sigmoid(), labels[images, places]
+        return [ScoredBoxes(*own).as_instances() for own in zip(*fields, strict=True)]
 
     def detect(self, *outputs: Sequence[Tensor], shape: Tensor, cfg: Settings) -> ScoredBoxes:
         logits, offsets = outputs

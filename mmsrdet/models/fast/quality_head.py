@@ -7,10 +7,10 @@ import torch.nn.functional as F
 from mmdet.models import CrossEntropyLoss
 from mmdet.models.roi_heads import Shared2FCBBoxHead
 from mmdet.registry import MODELS
-from mmdet.structures.bbox import bbox_overlaps
 from torch import Tensor
 
 from ...errors import InputError
+from .overlaps import iou
 
 
 @MODELS.register_module()
@@ -51,7 +51,7 @@ class QualityBBoxHead(Shared2FCBBoxHead):
         objects = (labels < self.num_classes).nonzero()[:, 0]
         boxes, truth = self.bbox_coder.decode(rois[objects, 1:], deltas[objects]), truth[objects]
         quality = torch.zeros_like(weights)
-        quality[objects] = bbox_overlaps(boxes.detach(), truth, is_aligned=True) ** self.power
+        quality[objects] = iou(boxes.detach(), truth) ** self.power
         logs = F.log_softmax(scores, dim=1)
         if self.loss_cls.class_weight is not None:
             logs = logs * logs.new_tensor(self.loss_cls.class_weight)

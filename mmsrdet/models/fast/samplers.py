@@ -7,6 +7,12 @@ from mmdet.models.task_modules import AssignResult, RandomSampler, SamplingResul
 from mmdet.registry import TASK_UTILS
 from mmdet.structures.bbox import bbox_overlaps, get_box_tensor
 from mmengine.structures import InstanceData
+from torch import Tensor
+
+
+def jittered(boxes: Tensor, spread: float) -> Tensor:
+    """With each side moved by a normal draw, whose deviation is `spread` of the box's width or height."""
+    return boxes + torch.randn_like(boxes) * spread * (boxes[..., 2:] - boxes[..., :2]).tile(2)
 
 
 @TASK_UTILS.register_module()
@@ -27,7 +33,7 @@ class JitterSampler(RandomSampler):
         boxes = get_box_tensor(gt_instances.bboxes)
         owners = torch.arange(len(boxes), device=boxes.device).repeat(self.copies)
         boxes = boxes[owners]
-        moved = boxes + torch.randn_like(boxes) * self.spread * (boxes[:, 2:] - boxes[:, :2]).repeat(1, 2)
+        moved = jittered(boxes, self.spread)
         overlaps = bbox_overlaps(moved, boxes, is_aligned=True)
         kept = overlaps >= self.min_iou
         joined = AssignResult(

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ..detections import ScoredBoxes
 from ..selection import places_in
+from .overlaps import iou
 
 
 def _count_below(values: Tensor, bounds: Tensor) -> Tensor:
@@ -27,16 +28,6 @@ def _pairs_within(values: Tensor, lows: Tensor, highs: Tensor) -> tuple[Tensor, 
     return ranges, values.argsort()[places_in(ranges) + (first - starts)[ranges]]
 
 
-def _area(sides: Tensor) -> Tensor:
-    return sides[:, 0] * sides[:, 1]
-
-
-def _paired_iou(first: Tensor, second: Tensor) -> Tensor:
-    sides = torch.minimum(first[:, 2:], second[:, 2:]) - torch.maximum(first[:, :2], second[:, :2])
-    shared = _area(sides.clamp(min=0))
-    return shared / (_area(first[:, 2:] - first[:, :2]) + _area(second[:, 2:] - second[:, :2]) - shared)
-
-
 def vote(kept: ScoredBoxes, candidates: ScoredBoxes, least_iou: float) -> ScoredBoxes:
     """Moves each kept box to the mean, weighted by score², of the candidates of its class that overlap it.
 
@@ -46,7 +37,7 @@ def vote(kept: ScoredBoxes, candidates: ScoredBoxes, least_iou: float) -> Scored
     reach = width * (1 / least_iou - 1) + 1  # a left edge that is farther off cannot give that IoU
     owners, voters = _pairs_within(candidates.boxes[:, 0], left - reach, left + reach)
     own, others = kept.boxes[owners], candidates.take(voters)
-    agrees = (_paired_iou(own, others.boxes) > least_iou) & (kept.labels[owners] == others.labels)
+    agrees = (iou(own, others.boxes) > least_iou) & (kept.labels[owners] == others.labels)
     weights = (agrees * others.scores**2)[:, None]
     # Offsets are averaged rather than coordinates, which would lose precision far from the image's corner.
     terms = torch.cat([(others.boxes - own) * weights, weights], dim=1)

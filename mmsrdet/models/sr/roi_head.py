@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
-from mmdet.models.roi_heads import StandardRoIHead
+from mmdet.models.roi_heads import BBoxHead, StandardRoIHead
 from mmdet.models.utils import unpack_gt_instances
-from mmdet.registry import MODELS
+from mmdet.registry import MODELS, TASK_UTILS
 from mmdet.structures import SampleList
 from mmdet.structures.bbox import bbox2roi
 from mmdet.utils import InstanceList
@@ -19,7 +19,7 @@ from mmengine.structures import InstanceData
 from torch import Tensor, nn
 
 from ...errors import InputError
-from ..detections import Features, ScoredBoxes, Settings
+from ..detections import Features, SampledRoIs, ScoredBoxes, Settings
 from ..pooling import take
 from ..selection import as_rois, where
 from ..stock_heads import detect_from_box_head, why_no_roi_detect
@@ -60,6 +60,14 @@ def widen(rois: Tensor, margin: float) -> Tensor:
         return rois
     extra = (rois[:, 3:] - rois[:, 1:3]) * margin
     return torch.cat([rois[:, :1], rois[:, 1:3] - extra, rois[:, 3:] + extra], dim=1)
+
+
+def box_targets(head: BBoxHead, chosen: SampledRoIs) -> tuple[Tensor, ...]:
+    """What `head.get_targets` gives: labels, their weights, box targets and their weights."""
+    positive = chosen.positive[:, None].expand_as(chosen.boxes)
+    boxes = chosen.boxes if head.reg_decoded_bbox else head.bbox_coder.encode(chosen.rois[:, 1:], chosen.boxes)
+    labels = chosen.labels.where(chosen.positive, head.num_classes)
+    return labels, torch.ones_like(boxes[:, 0]), boxes.where(positive, 0), positive.to(boxes)
 
 
 def _build(cfg: dict | None, **defaults: Any) -> Any:
@@ -140,6 +148,17 @@ class SRRoIHead(StandardRoIHead):
             self.discriminator = _build(discriminator, channels=channels, roi_size=roi_size)
         self.loss_content = _build(loss_content)
         self.loss_adversarial = _build(loss_adversarial)
+
+    def init_assigner_sampler(self) -> None:
+        """A sampler that has `sample_batch` assigns by itself."""
+        sampler = self.train_cfg.sampler if self.train_cfg else None
+        if not (sampler and hasattr(TASK_UTILS.get(sampler["type"]), "sample_batch")):
+            return super().init_assigner_sampler()
+        if self.train_cfg.get("assigner"):
+            raise InputError(
+                f"{sampler['type']} assigns by itself: remove train_cfg.rcnn.assigner, and set the sampler's min_iou"
+            )
+        self.bbox_assigner, self.bbox_sampler = None, TASK_UTILS.build(sampler)
 
     @property
     def supervised(self) -> bool:
@@ -238,6 +257,9 @@ class SRRoIHead(StandardRoIHead):
     ) -> tuple[Tensor, tuple[Tensor, ...]]:
         """The RoIs to train on, and the box head's four targets for them."""
         truths, ignored_regions, _ = unpack_gt_instances(samples)
+        if self.bbox_assigner is None:
+            chosen = self.bbox_sampler.sample_batch(proposals, truths, ignored_regions)
+            return chosen.rois, box_targets(self.bbox_head, chosen)
         sampled = []
         for image, (found, truth, ignored) in enumerate(zip(proposals, truths, ignored_regions, strict=True)):
             priors = InstanceData(priors=found.bboxes)

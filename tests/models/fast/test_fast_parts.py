@@ -130,8 +130,8 @@ def test_voting_equals_a_plain_loop_however_far_from_the_corner(seed, least):
 
 
 def test_voting_compares_a_small_share_of_all_pairs(monkeypatch):
-    compared, paired_iou = [], voting._paired_iou
-    monkeypatch.setattr(voting, "_paired_iou", lambda a, b: compared.append(len(a)) or paired_iou(a, b))
+    compared, paired_iou = [], voting.iou
+    monkeypatch.setattr(voting, "iou", lambda a, b: compared.append(len(a)) or paired_iou(a, b))
     candidates = crowd(16_000, 4000)
     vote(candidates.take(torch.arange(2000)), candidates, 0.6)
     assert 2000 <= sum(compared) < 0.01 * 2000 * 16_000
