@@ -5,3 +5,5 @@ _base_ = [
     "schedules/muon.py",
     "runtime.py",
 ]
+
+default_hooks = dict(ending=dict(type="PlainEndingHook", share=0.2))

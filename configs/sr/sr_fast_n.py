@@ -5,3 +5,5 @@ _base_ = [
     "../_base_/schedules/muon.py",
     "../_base_/runtime.py",
 ]
+
+default_hooks = dict(ending=dict(type="PlainEndingHook", share=0.2))

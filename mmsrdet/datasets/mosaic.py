@@ -3,7 +3,8 @@
 Boxes and windows are (x1, y1, x2, y2) in pixels, and a pair of numbers is (x, y).
 """
 
-from typing import Any, NamedTuple
+import copy
+from typing import Any, NamedTuple, Self
 
 import cv2
 import numpy as np
@@ -18,6 +19,7 @@ _GREY = 114
 _LUMA = np.array([0.114, 0.587, 0.299])  # of B, G and R
 _ROOM = 1.1  # a crop is given this much more than its object needs
 _LEAST_CROP = 24
+_PLAIN_ZOOM = 0.9, 1.1
 _LEAST_SEEN = 0.1  # of an object with less than this share in the crop, not even an ignored region is left
 
 
@@ -98,6 +100,12 @@ class CropMosaic(BaseTransform):
         self.tone, self.focus, self.keep = tone, focus, keep
         self.weights: np.ndarray | None = None  # of the classes
         self.cumulative_odds = np.zeros(0)  # of the images
+
+    def plain(self) -> Self:
+        """A copy that shows objects nearly at their size in testing, and in their own shape and colours."""
+        plain = copy.copy(self)
+        plain.zoom, plain.stretch, plain.tone = tuple(np.clip(self.zoom, *_PLAIN_ZOOM).tolist()), 0.0, 0.0
+        return plain
 
     def _weigh(self, dataset: DetectionDataset) -> None:
         labels = [dataset.get_cat_ids(index) for index in range(len(dataset))]

@@ -30,7 +30,7 @@ _STEP_PIXELS = 3 * 256**2
 _FULL_OBJECTS = 2000
 _LEAST_PASSES = 2  # over a large data set
 _EPOCHS = 10
-_LEAST_EPOCH = 100  # steps
+_LEAST_EPOCH = 40  # steps
 
 
 def mosaic_side(sizing: Sizing) -> int:
