@@ -8,7 +8,9 @@ from typing import Any
 
 from .errors import InputError
 
-_PATH_KEYS = ("data_root", "ann_file", "images", "reuse", "load_from", "run", "work_dir")
+_PATH_KEYS = ("data_root", "ann_file", "images", "reuse", "load_from", "continues", "run", "work_dir")
+
+RUN_HELP = "a run folder, finished or not; RUN/best.pth; or another of its checkpoints"
 
 
 def parser_for(doc: str | None) -> argparse.ArgumentParser:

@@ -12,14 +12,14 @@ class InputError(ValueError):
     """A file, option or config is wrong. The message names it and says why."""
 
 
-def raise_all(heading: str, problems: Sequence[str]) -> None:
+def raise_all(heading: str, problems: Sequence[str], *, advice: str = "") -> None:
     """Raise one error that lists the problems, if there are any."""
     if not problems:
         return
     lines = [f"{heading}: {len(problems)} problem{'s' * (len(problems) > 1)}", *problems[:MAX_LISTED]]
     if len(problems) > MAX_LISTED:
         lines.append(f"... and {len(problems) - MAX_LISTED} more")
-    raise InputError("\n  ".join(lines))
+    raise InputError("\n  ".join(lines) + (f"\n{advice}" if advice else ""))
 
 
 def _exit_status(main: Callable[[], None]) -> int | str | None:

@@ -14,7 +14,10 @@ from .files import PathLike
 # Says whether a file is an earlier output of the command that is running.
 Recogniser = Callable[[Path], bool]
 
-RUN_FILES = ("recipe.py", "config.py", "final.pth", "metrics.json", "results.json", "truth.json")
+RUN_FILES = (
+    *("recipe.py", "config.py", "final.pth", "best.pth", "metrics.json", "results.json", "truth.json"),
+    *("thresholds.json", "history.json", "curves.png", "batch.jpg"),
+)
 _MARK_REACH = 1 << 16
 _LARGEST_SUMMARY = 1 << 26
 

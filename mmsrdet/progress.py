@@ -2,14 +2,38 @@
 
 import sys
 from collections.abc import Iterable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from tqdm import tqdm
 
 T = TypeVar("T")
 
+_LINE_SECONDS = 30
+_LINE = "{desc}: {n_fmt}/{total_fmt} [{elapsed}<{remaining}{postfix}]"
+
+
+class _Lines:
+    """Makes a whole line of each state of a bar."""
+
+    def write(self, text: str) -> None:
+        if text.strip():
+            print(text.strip(), file=sys.stderr, flush=True)
+
+
+def _style() -> dict[str, Any]:
+    """A terminal or a notebook shows a bar after a second. A file gets a plain line now and then."""
+    if sys.stderr.isatty() or "ipykernel" in sys.modules:
+        return dict(
+            delay=1, mininterval=1, leave=False, dynamic_ncols=True, position=None if sys.stderr.isatty() else 0
+        )
+    seconds = dict.fromkeys(["delay", "mininterval", "maxinterval"], _LINE_SECONDS)
+    return dict(seconds, file=_Lines(), bar_format=_LINE, leave=False, position=0, miniters=1)
+
 
 def progress(items: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
-    """Nothing is shown for work that ends within a second. A log file gets fewer updates, and no cursor moves."""
-    position, interval = (None, 1) if sys.stderr.isatty() else (0, 10)
-    return tqdm(items, desc=description, total=total, delay=1, mininterval=interval, leave=False, position=position)
+    return tqdm(items, desc=description, total=total, **_style())
+
+
+def progress_bar(description: str, total: int, *, initial: int = 0, unit: str = "it") -> tqdm:
+    """For work that is no loop of the caller's own. The caller updates and closes it."""
+    return tqdm(desc=description, total=total, initial=initial, unit=unit, smoothing=0.02, **_style())

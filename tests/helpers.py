@@ -16,9 +16,9 @@ from mmengine.structures import InstanceData
 from mmsrdet.engine.classes import class_counts
 from mmsrdet.engine.config import load_config, stage_configs
 from mmsrdet.engine.models import build_model
-from mmsrdet.engine.training import deployed_run_config
 from mmsrdet.runs.checkpoints import write_checkpoint
 from mmsrdet.runs.config_files import of_type, write_config
+from mmsrdet.runs.deployed import deployed_run_config
 from mmsrdet.runs.folder import RunFolder
 from mmsrdet.runs.weights import initialise
 
@@ -37,6 +37,8 @@ TINY = {
     "model.roi_head.bbox_head.in_channels": 32,
     "model.roi_head.bbox_head.fc_out_channels": 32,
     "precision": "float32",
+    "pictures": False,
+    "validations": 0,
 }
 TINY_FPN = TINY | {"model.neck.in_channels": [8, 16, 32, 64], "model.neck.out_channels": 32}
 

@@ -9,7 +9,7 @@ from mmsrdet.errors import run_command
 def main() -> None:
     parser = cli.parser_for(__doc__)
     parser.add_argument("config")
-    parser.add_argument("checkpoint", help="a checkpoint or a run folder")
+    parser.add_argument("checkpoint", help=f"any checkpoint file, or {cli.RUN_HELP}")
     parser.add_argument("--work-dir", help="where metrics.json and results.json go (default: under work_dirs/tests)")
     cli.add_config_options(parser)
     cli.add_launcher(parser)

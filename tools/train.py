@@ -1,7 +1,5 @@
 """Train a config's stages into a run folder."""
 
-from pathlib import Path
-
 from mmsrdet import cli
 from mmsrdet.errors import run_command
 
@@ -11,19 +9,23 @@ def main() -> None:
     parser.add_argument("config")
     parser.add_argument("--work-dir", help="the run folder (default: work_dirs/ and the config's name)")
     parser.add_argument("--resume", action="store_true", help="continue at the stage and epoch where it stopped")
+    parser.add_argument("--from", dest="start", metavar="RUN", help=f"train for longer, starting from {cli.RUN_HELP}")
     parser.add_argument("--amp", action="store_true", help="mixed precision: float16 on CUDA, bfloat16 on the CPU")
     cli.add_config_options(parser)
     cli.add_launcher(parser)
     args = parser.parse_args()
 
-    from mmsrdet.engine.config import load_config
+    from mmsrdet.workflows.train_run import train_run
 
-    cfg = load_config(args.config, cli.config_options(args.cfg_options) | ({"precision": "mixed"} if args.amp else {}))
-
-    from mmsrdet.engine.training import train
-
-    work_dir = args.work_dir or cfg.get("work_dir") or Path("work_dirs", Path(args.config).stem)
-    run = train(cfg, work_dir, resume=args.resume or bool(cfg.get("resume")), launcher=cli.launcher_of(args))
+    run = train_run(
+        args.config,
+        args.work_dir,
+        resume=args.resume,
+        start=args.start,
+        amp=args.amp,
+        options=cli.config_options(args.cfg_options),
+        launcher=cli.launcher_of(args),
+    )
     print(f"Finished: {run.path}")
 
 

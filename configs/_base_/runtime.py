@@ -9,6 +9,12 @@ precision = "auto"
 accelerate = True
 randomness = dict(seed=0)
 
+# How often a run is validated, on as many images as take a small share of its time. The end is scored on all of them.
+# A train_cfg.val_interval that is shorter than the run replaces this with validations of the whole set.
+validations = 10
+# curves.png and batch.jpg, in the run folder.
+pictures = True
+
 default_hooks = dict(
     logger=dict(type="LoggerHook", interval=100),
     checkpoint=dict(type="CheckpointHook", interval=1, max_keep_ckpts=2),

@@ -1,6 +1,5 @@
 """Reading a config: command-line options, the `data_root` shortcut, and stages."""
 
-import copy
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from ..errors import InputError
 from ..files import PathLike
 from ..runs.config_files import DATA_PATHS, of_type, walk
 from ..runs.folder import read_migrated
+from ..runs.stages import stage_config, stage_names
 
 SPLITS = ("train", "val", "test")
 
@@ -101,12 +101,7 @@ def bind_data(cfg: Config) -> None:
 
 def stage_configs(cfg: Config) -> dict[str, Config]:
     """Each stage's whole config, in order. A config that lists none has one, "train"."""
-    stages = {name: overrides for name, overrides in (cfg.get("stages") or {}).items() if overrides is not None}
-    configs = {}
-    for name, overrides in (stages or {"train": {}}).items():
-        if not name.isidentifier():
-            raise InputError(f"{cfg.filename}: the stage name {name!r} must be a plain word")
-        whole = copy.deepcopy({key: value for key, value in cfg.to_dict().items() if key != "stages"})
-        configs[name] = Config(Config._merge_a_into_b(copy.deepcopy(overrides), whole))
-        bind_data(configs[name])
+    configs = {name: stage_config(cfg, name) for name in stage_names(cfg)}
+    for stage in configs.values():
+        bind_data(stage)
     return configs

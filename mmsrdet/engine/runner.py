@@ -4,12 +4,13 @@ import logging
 import os
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from mmengine import Config
 from mmengine.device import get_device
 from mmengine.dist import broadcast, is_distributed, master_only
+from mmengine.hooks import Hook
 from mmengine.logging import MMLogger
 from mmengine.model import MMDistributedDataParallel, is_model_wrapper
 from mmengine.optim import OptimWrapperDict
@@ -18,6 +19,7 @@ from mmengine.visualization import Visualizer
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
+from ..datasets.source import Source, labels_of
 from ..errors import InputError
 from ..models.caps import cap_area_of, grow_caps_in_predict
 from ..models.training_model import start_from
@@ -25,6 +27,10 @@ from ..optimize.accelerate import accelerate
 from ..runs.checkpoints import write_checkpoint
 from ..runs.config_files import of_type
 from ..runs.weights import StoredWeights, initialise
+from .console import ProgressHook, shorten_console
+from .continuing import carry_on
+from .device import check_gpu_for_each_rank
+from .device_runner import DeviceRunner, fitted_loader
 from .fine_tuning import fine_tune_from
 from .models import detector_in
 from .precision import is_mixed, keep_boxes_in_float32, mixed_optim_wrapper
@@ -36,6 +42,9 @@ _NOISE = re.compile(
 )
 # The last gives all ranks the same batch-norm statistics, as each validates its share of the images.
 _HOOKS = ("EpochSeedHook", "FiniteLossHook", "WholeEpochsHook", "ShortHistoryHook", "SyncBuffersHook")
+_WATCHING_HOOKS = ("ProgressHook", "HistoryHook")
+
+AnyHook = TypeVar("AnyHook", bound=Hook)
 
 
 def start_processes(launcher: str, env_cfg: dict) -> None:
@@ -45,6 +54,7 @@ def start_processes(launcher: str, env_cfg: dict) -> None:
     if get_device() != "cpu":
         from mmengine.dist import init_dist
 
+        check_gpu_for_each_rank()
         init_dist(launcher, **env_cfg.get("dist_cfg", {}))
     elif launcher == "pytorch":
         torch.distributed.init_process_group("gloo")
@@ -60,16 +70,20 @@ class _Unprinted(Config):
         return ""
 
 
-class StageRunner(Runner):
+class StageRunner(DeviceRunner):
     """Trains or tests one stage.
 
     Attributes:
         previous_stage: weights that the model takes strictly, but for the parts that this stage adds.
         fine_tuned: weights from another task, which it takes as far as they fit.
+        continued: weights that are trained for longer, which it takes wherever `previous_stage` has none.
+        share_of_run: of the run's epochs, and so of its validations.
     """
 
     previous_stage: StoredWeights | None = None
     fine_tuned: StoredWeights | None = None
+    continued: StoredWeights | None = None
+    share_of_run = 1.0
     _validated_iter: int | None = None
     _validated_metrics: dict[str, Any] = {}
 
@@ -80,7 +94,9 @@ class StageRunner(Runner):
         # Loggers and message hubs are global by name, and two stages can start within one second.
         cfg.experiment_name = f"{folder.name}_{os.urandom(4).hex()}"
         hooks = cfg.setdefault("default_hooks", {})
-        hooks.update({name: dict(type=name) for name in _HOOKS})
+        hooks.update({name: dict(type=name) for name in _HOOKS + _WATCHING_HOOKS})
+        if cfg.get("pictures", True):
+            hooks["TrainingPicturesHook"] = dict(type="TrainingPicturesHook")
         saving = hooks.get("checkpoint", dict(type="CheckpointHook", interval=1))
         if saving and saving.get("type") == "CheckpointHook":
             hooks["checkpoint"] = dict(saving, type="StageCheckpointHook")
@@ -95,11 +111,14 @@ class StageRunner(Runner):
         """The model without its wrapper for several processes."""
         return self.model.module if is_model_wrapper(self.model) else self.model
 
+    def hook_of(self, kind: type[AnyHook]) -> AnyHook:
+        return next(hook for hook in self.hooks if isinstance(hook, kind))
+
     @staticmethod
     def build_dataloader(dataloader: dict | DataLoader, *args: Any, **kwargs: Any) -> DataLoader:
         """Workers start anew in each epoch, with seeds that torch draws from the epoch's."""
         if isinstance(dataloader, dict):
-            dataloader = {**dataloader, "persistent_workers": False}
+            dataloader = {**fitted_loader(dataloader), "persistent_workers": False}
         loader = Runner.build_dataloader(dataloader, *args, **kwargs)
         if isinstance(dataloader, dict) and "worker_init_fn" not in dataloader:
             loader.worker_init_fn = None  # mmengine's gives every epoch the same numbers
@@ -111,11 +130,17 @@ class StageRunner(Runner):
         for handler in logger.handlers:
             if isinstance(handler, logging.FileHandler) and handler.stream:
                 handler.stream.reconfigure(errors="backslashreplace")  # for file names that are not UTF-8
+        shorten_console(logger)
         return logger
 
     def build_visualizer(self, visualizer: dict | None = None) -> Visualizer:
         built = super().build_visualizer(visualizer and {**visualizer, "name": self.experiment_name})
         built.add_config = lambda *args, **kwargs: None  # the run folder has it
+        for name, backend in built._vis_backends.items():
+            try:
+                _ = backend.experiment  # or else it would start, and fail, at the first figure that is logged
+            except ImportError as error:
+                raise InputError(f"visualizer.vis_backends: {name} cannot start: {error}") from None
         return built
 
     def _log_env(self, env_cfg: dict) -> None:
@@ -150,7 +175,9 @@ class StageRunner(Runner):
             classes = self.train_dataloader.dataset.metainfo.get("classes")
             fine_tune_from(self.fine_tuned, model, self.cfg.to_dict()["model"], classes)
         else:
-            initialise(model, pretrained=not self._resume)
+            initialise(model, pretrained=not (self._resume or self.continued))
+        if self.continued:
+            carry_on(self.continued, model, apart_from=self.previous_stage)
         if self.distributed:
             for tensor in model.state_dict().values():
                 shared = tensor.contiguous()
@@ -185,7 +212,12 @@ class StageRunner(Runner):
 
     def data_meta(self) -> dict[str, Any]:
         """What a checkpoint records of the training data, so that it can be tested and fine-tuned without it."""
-        return dict(dataset_meta=self.train_dataloader.dataset.metainfo, cap_area=cap_area_of(self.bare_model))
+        meta = dict(dataset_meta=self.train_dataloader.dataset.metainfo, cap_area=cap_area_of(self.bare_model))
+        for metric in of_type(self.cfg.get("val_evaluator"), "DetectionMetric"):
+            if metric.get("truth"):
+                labels = labels_of(Source.from_config(metric["truth"]))
+                meta["category_ids"] = labels.with_classes(meta["dataset_meta"]["classes"]).classes
+        return meta
 
     def resume_from(self, checkpoint: Path) -> None:
         self._resume, self._load_from = True, str(checkpoint)
@@ -226,6 +258,7 @@ class StageRunner(Runner):
         write_checkpoint(Path(out_dir, filename), checkpoint)
 
     def close_log(self) -> None:
+        self.hook_of(ProgressHook).close()
         for handler in self.logger.handlers[:]:
             if isinstance(handler, logging.FileHandler):
                 self.logger.removeHandler(handler)

@@ -10,10 +10,12 @@ from ..errors import InputError
 from ..evaluation.boxes import Metrics
 from ..files import PathLike, write_json
 from ..models.training_model import deployed_state
+from ..optimize.cores import sharing_cores
 from ..optimize.process import tune_process
 from ..outputs import check_output, has_runner_log, json_with
 from ..runs.cap_area import settle_cap_area, usual_area
 from ..runs.checkpoints import safe_loading
+from ..runs.deployed import deployed_run_config
 from ..runs.folder import RunFolder
 from ..runs.weights import StoredWeights
 from ..state_dicts import load_weights
@@ -22,7 +24,7 @@ from .config import stage_configs
 from .data_checks import check_data, labels_in
 from .device import on_default_device
 from .runner import StageRunner, start_processes
-from .training import clean_metrics, deployed_run_config
+from .validation import clean_metrics
 
 
 def _holds_earlier_test(out: RunFolder) -> bool:
@@ -47,6 +49,7 @@ def _output_folder(work_dir: PathLike) -> RunFolder:
 
 @safe_loading()
 @on_default_device()
+@sharing_cores()
 def score_checkpoint(cfg: Config, checkpoint: PathLike, work_dir: PathLike, *, launcher: str = "none") -> Metrics:
     """Test the deployed form of `cfg`'s model, and write the figures and the detections into `work_dir`."""
     if not cfg.get("test_dataloader"):
@@ -67,8 +70,10 @@ def score_checkpoint(cfg: Config, checkpoint: PathLike, work_dir: PathLike, *, l
         settle_cap_area(last, lambda: stored.cap_area or usual_area(tested[0]))
     runner = StageRunner.for_stage(deployed_run_config(last), out.path, launcher)
     load_weights(runner.bare_model, deployed_state(last.model, stored.state), stored.source)
-    metrics = clean_metrics(runner.test())
+    try:
+        metrics = clean_metrics(runner.test())
+    finally:
+        runner.close_log()
     if is_main_process():
         write_json(out.metrics_file, metrics, indent=1)
-    runner.close_log()
     return metrics

@@ -1,52 +1,33 @@
 """Training a config's stages, in order, into a run folder."""
 
-import math
-import shutil
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
 
 from mmengine import Config
 from mmengine.dist import barrier, is_main_process
 
 from ..datasets.source import forget_labels
-from ..evaluation.boxes import Metrics
-from ..files import PathLike, replacing, write_json
-from ..models.training_model import deployed_config, deployed_state
+from ..files import PathLike
+from ..optimize.cores import sharing_cores
 from ..optimize.process import tune_process
-from ..runs.checkpoints import safe_loading, write_checkpoint
+from ..runs.checkpoints import safe_loading
 from ..runs.claim import claim, is_started
-from ..runs.config_files import write_config
-from ..runs.folder import CONFIG_HEADING, RUN_FORMAT, RunFolder
+from ..runs.deployed import deployed_checkpoint, deployed_run_config
+from ..runs.filing import copy_model, copy_scores, write_model, write_scores
+from ..runs.folder import RunFolder
 from ..runs.weights import StoredWeights
+from .best import settle_best
 from .data_checks import data_digest
 from .device import on_default_device
 from .plan import Plan, checked
 from .runner import StageRunner, start_processes
-
-_TRAINING_ONLY = ("reuse", "score_only", "load_from", "resume", "data_digest", "run_format")
-
-
-def clean_metrics(metrics: dict[str, Any]) -> Metrics:
-    """Plain numbers, with None for an empty bin, which mmdet's metrics give as -1 or NaN."""
-    numbers = {key: None if value is None else float(value) for key, value in metrics.items()}
-    return {key: None if value is None or value == -1 or math.isnan(value) else value for key, value in numbers.items()}
-
-
-def deployed_run_config(cfg: Config) -> Config:
-    """What a finished stage's config.py holds: the model to deploy, and nothing that names other weights."""
-    deployed = {key: value for key, value in cfg.to_dict().items() if key not in _TRAINING_ONLY}
-    deployed["model"] = deployed_config(deployed["model"])
-    imports = (deployed.pop("custom_imports", None) or {}).get("imports", [])
-    if isinstance(imports, str):
-        imports = [imports]
-    imports = list(dict.fromkeys(["mmsrdet", *imports]))
-    return Config(dict(run_format=RUN_FORMAT, custom_imports=dict(imports=imports)) | deployed)
+from .validation import clean_metrics
 
 
 def _train_stage(plan: Plan, name: str, stage: RunFolder, previous: RunFolder | None, launcher: str) -> None:
     cfg = plan.stages[name]
     runner = StageRunner.for_stage(cfg, stage.path, launcher)
+    runner.share_of_run = plan.share_of(name)
     if checkpoint := stage.latest_checkpoint():
         runner.resume_from(checkpoint)
     elif name in plan.reused:
@@ -55,17 +36,19 @@ def _train_stage(plan: Plan, name: str, stage: RunFolder, previous: RunFolder | 
         runner.previous_stage = StoredWeights.read(previous.weights)
     else:
         runner.fine_tuned = plan.load_from
-    if cfg.get("score_only"):
-        runner.prepare_weights()
-    else:
-        runner.train()
-    metrics = clean_metrics(runner.final_metrics())
+    runner.continued = None if checkpoint else plan.continued
+    try:
+        if cfg.get("score_only"):
+            runner.prepare_weights()
+        else:
+            runner.train()
+        metrics = clean_metrics(runner.final_metrics())
+    finally:
+        runner.close_log()
     if is_main_process():
-        state = {key: value.contiguous() for key, value in deployed_state(cfg.model, runner.final_state()).items()}
-        write_config(stage.config_file, deployed_run_config(cfg).to_dict(), heading=CONFIG_HEADING)
-        write_checkpoint(stage.weights, dict(meta=runner.data_meta(), state_dict=state))
-        write_json(stage.metrics_file, metrics, indent=1)
-    runner.close_log()
+        last = dict(meta=runner.data_meta(), state_dict=runner.final_state())
+        write_model(stage, deployed_run_config(cfg), deployed_checkpoint(cfg, last))
+        write_scores(stage, metrics)
     barrier()
 
 
@@ -84,15 +67,17 @@ def _train_stages(plan: Plan, run: RunFolder, launcher: str) -> RunFolder:
     return stage
 
 
-def _copy_results(stage: RunFolder, run: RunFolder) -> None:
-    for file in (stage.config_file, stage.weights, stage.results, stage.truth, stage.metrics_file):
-        if file.exists():
-            with replacing(run.path / file.name) as partial:
-                shutil.copyfile(file, partial)
+def _finish(run: RunFolder, last: RunFolder, launcher: str) -> None:
+    if is_main_process():
+        copy_model(last, run)
+    settle_best(last, run, launcher)
+    if is_main_process():
+        copy_scores(last, run)
 
 
 @safe_loading()
 @on_default_device()
+@sharing_cores()
 def train(cfg: Config, work_dir: PathLike, *, resume: bool = False, launcher: str = "none") -> RunFolder:
     """Train `cfg`, as read by `load_config`, and return the finished run."""
     start_processes(launcher, cfg.get("env_cfg", {}))
@@ -105,7 +90,7 @@ def train(cfg: Config, work_dir: PathLike, *, resume: bool = False, launcher: st
     with claimed if is_main_process() else nullcontext():
         barrier()
         last = _train_stages(plan, run, launcher)
-        if is_main_process() and not run.finished:
-            _copy_results(last, run)
+        if not run.finished:
+            _finish(run, last, launcher)
         barrier()
     return run

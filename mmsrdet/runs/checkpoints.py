@@ -1,5 +1,6 @@
 """Checkpoints as plain data: read without running code, written whole or not at all."""
 
+import io
 import pickle
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping
@@ -42,15 +43,17 @@ def _stock_globals() -> list[Any]:
     ]
 
 
-def _read_file(path: Path, name: str, map_location: Any) -> dict[str, Any]:
-    if not path.is_file():
+def _read_file(path: Path, name: str, map_location: Any, content: bytes | None = None) -> dict[str, Any]:
+    if content is None and not path.is_file():
         raise InputError(f"{name}: no such checkpoint file")
     try:
         if path.suffix == ".safetensors":
             device = map_location if isinstance(map_location, str | torch.device) else "cpu"
             return {key: value.to(device) for key, value in safetensors.torch.load(path.read_bytes()).items()}
         with torch.serialization.safe_globals(_stock_globals()):
-            checkpoint = torch.load(path, map_location=map_location, weights_only=True)
+            checkpoint = torch.load(
+                path if content is None else io.BytesIO(content), map_location=map_location, weights_only=True
+            )
     except pickle.UnpicklingError:
         raise InputError(f"{name}: not a checkpoint, or it holds code as well as weights") from None
     except Exception as error:
@@ -82,6 +85,11 @@ def read_checkpoint(source: PathLike, map_location: Any = "cpu") -> dict[str, An
             path.unlink(missing_ok=True)  # so that a broken download is made again
         raise
     return _process_mmcls_checkpoint(checkpoint) if source.startswith("mmcls://") else checkpoint
+
+
+def checkpoint_in(content: bytes, path: Path) -> dict[str, Any]:
+    """`read_checkpoint` for what was read from the `.pth` file `path`, which may since have been replaced."""
+    return _read_file(path, str(path), "cpu", content)
 
 
 def load_from_safe(source: str, map_location: Any = None) -> dict[str, Any]:

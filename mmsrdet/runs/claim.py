@@ -1,6 +1,7 @@
 """Taking a folder for a run without harming what is in it."""
 
 import os
+import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,13 +14,15 @@ from ..errors import InputError, raise_all
 from ..outputs import RUN_FILES, check_writable
 from .config_files import DATA_PATHS, read_config, walk, write_config
 from .folder import CONFIG_HEADING, RunFolder
+from .stages import BEST
 
 # These can change on resuming, as they do not bear on the weights.
 _FREE = ("work_dir", "launcher", "resume", "runner_type", "log_level", "log_processor", "env_cfg")
+_FREE_IN_WATCHING = ("validations", "val_interval", "pictures", "visualizer", "vis_backends")
 _FREE_IN_LOADERS = ("num_workers", "keep_copies")
 # These are worked out from the other settings, the data or the model.
 _DERIVED = ("data_digest", "truth", "apart_from", "decoding", "sub_stride", "sub_channels")
-_WEIGHTS_PATHS = ("load_from", "reuse", "run", "config", "checkpoint")
+_WEIGHTS_PATHS = ("load_from", "reuse", "continues", "run", "config", "checkpoint")
 _MARK = "# The config that this run was trained with."
 
 
@@ -62,10 +65,18 @@ def _changes(old: Any, new: Any, path: str = "") -> Iterator[_Change]:
             old, new = list(old), list(new)
     if isinstance(old, dict) and isinstance(new, dict):
         for key in {**old, **new}:
-            if key not in (*_FREE, *_FREE_IN_LOADERS, *_DERIVED):
+            if key not in (*_FREE, *_FREE_IN_WATCHING, *_FREE_IN_LOADERS, *_DERIVED):
                 yield from _changes(old.get(key), new.get(key), f"{path}.{key}".lstrip("."))
     elif old != new:
         yield _Change(path, old, new)
+
+
+def _ways_on(run: RunFolder) -> str:
+    longer = shlex.join(["--from", str(run.path), "--work-dir", "NEW_FOLDER"])
+    advice = f"To train its weights for longer, or with other settings, put this in place of --resume:\n  {longer}"
+    if run.finished:
+        return advice
+    return f"To continue it as it was started:\n  {run.resume_command()}\n{advice}"
 
 
 def _check_same_recipe(run: RunFolder, recipe: dict[str, Any]) -> dict[str, str]:
@@ -73,7 +84,7 @@ def _check_same_recipe(run: RunFolder, recipe: dict[str, Any]) -> dict[str, str]
     old = read_config(run.recipe).to_dict()
     changes = list(_changes(old, recipe))
     refused = [str(change) for change in changes if not change.moves_data and not change.follows_weights]
-    raise_all(f"{run.path} was started with another config, with which `{run.resume_command()}` continues it", refused)
+    raise_all(f"{run.path} was started with another config", refused, advice=_ways_on(run))
     moved = [change for change in changes if change.moves_data]
     # Runs of mmsrdet 0.2 recorded no digest.
     if moved and old.get("data_digest") not in (None, recipe["data_digest"]):
@@ -82,8 +93,8 @@ def _check_same_recipe(run: RunFolder, recipe: dict[str, Any]) -> dict[str, str]
 
 
 def _follow_data(folder: RunFolder, places: dict[str, str]) -> None:
-    """Change the paths in a finished run's or stage's config.py, and nothing else."""
-    if not places or not folder.finished:
+    """Change the paths in the config.py of a run, a stage or a checkpoint, and nothing else."""
+    if not places or not folder.has_model:
         return
     settings = read_config(folder.config_file).to_dict()
     for path, part in walk(settings):
@@ -100,8 +111,9 @@ def is_started(run: RunFolder) -> bool:
 
 def _check_nothing_is_lost(run: RunFolder, folders: Sequence[Path]) -> None:
     if is_started(run):
-        # With no weights, it failed before its first checkpoint and can simply start again.
-        if any(run.path.glob("*.pth")) or any(run.path.glob("*/*.pth")):
+        # With nothing to resume from, it failed before its first checkpoint and can simply start again.
+        saved = [*run.path.glob("*.pth"), *run.path.glob("*/*.pth")]
+        if any(file != RunFolder(file.parent).best_weights for file in saved):
             raise InputError(
                 f"{run.path}: already holds a run; add --resume to continue it, or choose another --work-dir"
             )
@@ -125,10 +137,11 @@ def claim(run: RunFolder, cfg: Config, *, stages: Sequence[str], data_digest: st
         raise InputError(f"{run.path}: another run is still going here") from None
     try:
         recipe = cfg.to_dict() | dict(data_digest=data_digest)
-        folders = [run.path, *(run.path / name for name in stages)]
+        folders = [run.path, *(run.path / name for name in (*stages, BEST))]
         if resume and is_started(run):
             places = _check_same_recipe(run, recipe)
-            for folder in folders:
+            checkpoints = [file.parent for folder in folders for file in folder.glob("*_??????/config.py")]
+            for folder in folders + checkpoints:
                 _follow_data(RunFolder(folder), places)
         else:
             _check_nothing_is_lost(run, folders)

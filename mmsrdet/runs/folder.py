@@ -1,4 +1,4 @@
-"""The files of a run folder. A stage's subfolder has the same ones."""
+"""The files of a run folder. The subfolder of a stage or of a checkpoint has the same ones."""
 
 import re
 import shlex
@@ -11,8 +11,10 @@ from ..datasets.decoding import PLAIN, Decoding
 from ..datasets.records import Labels
 from ..datasets.source import Source, labels_of
 from ..errors import InputError, raise_all
+from ..evaluation.thresholds import Thresholds, thresholds_from_files
 from ..files import PathLike, read_json
 from .config_files import of_type, pipeline_of, read_config
+from .stages import BEST, stage_names
 from .unread_options import drop_unread_options
 
 RUN_FORMAT = 2
@@ -43,14 +45,23 @@ class RunFolder:
     path: Path
 
     @classmethod
-    def open(cls, path: PathLike) -> "RunFolder":
-        """A finished run."""
-        run = cls(Path(path).expanduser())
-        if not run.path.is_dir():
-            raise InputError(f"{path}: no such run folder")
-        if missing := [file.name for file in (run.config_file, run.weights, run.metrics_file) if not file.is_file()]:
-            raise InputError(f"{path}: not a finished run; it lacks {', '.join(missing)}")
-        return run
+    def open(cls, source: PathLike) -> "RunFolder":
+        """The folder of the model that `source` names. Its config and weights are ready to deploy, and never change.
+
+        Args:
+            source: a run or a stage, which stands for its latest checkpoint until it has finished; `RUN/best.pth`;
+                or any other checkpoint in a run. A checkpoint's folder has no scores until it has been validated.
+        """
+        from .snapshots import best_of, folder_of, latest_of
+
+        path = Path(source).expanduser()
+        if path.is_dir():
+            return cls(path) if cls(path).has_model else folder_of(latest_of(cls(path)))
+        if path == cls(path.parent).best_weights and path.parent.is_dir():
+            return folder_of(best_of(cls(path.parent)))
+        if not path.is_file():
+            raise InputError(f"{source}: no such run folder or checkpoint")
+        return folder_of(path)
 
     @property
     def recipe(self) -> Path:
@@ -66,6 +77,10 @@ class RunFolder:
         return self.path / "final.pth"
 
     @property
+    def best_weights(self) -> Path:
+        return self.path / f"{BEST}.pth"
+
+    @property
     def metrics_file(self) -> Path:
         """Written last, so it marks the run as finished."""
         return self.path / "metrics.json"
@@ -79,6 +94,27 @@ class RunFolder:
         return self.path / "truth.json"
 
     @property
+    def thresholds_file(self) -> Path:
+        return self.path / "thresholds.json"
+
+    @property
+    def history_file(self) -> Path:
+        """A stage's losses and validations."""
+        return self.path / "history.json"
+
+    @property
+    def curves(self) -> Path:
+        return self.path / "curves.png"
+
+    @property
+    def batch_picture(self) -> Path:
+        return self.path / "batch.jpg"
+
+    @property
+    def has_model(self) -> bool:
+        return self.config_file.is_file() and self.weights.is_file()
+
+    @property
     def finished(self) -> bool:
         return self.metrics_file.is_file()
 
@@ -86,7 +122,18 @@ class RunFolder:
         """Whether this is the subfolder of one of a run's stages, finished or not."""
         path = self.path.resolve()
         recipe = RunFolder(path.parent).recipe
-        return recipe.is_file() and path.name in (read_config(recipe).get("stages") or ["train"])
+        return recipe.is_file() and path.name in stage_names(read_config(recipe))
+
+    def stages(self) -> list["RunFolder"]:
+        """The subfolders of the stages that a run has begun, in order."""
+        names = stage_names(read_config(self.recipe)) if self.recipe.is_file() else []
+        return [RunFolder(self.path / name) for name in names if (self.path / name).is_dir()]
+
+    def whole_run(self) -> "RunFolder":
+        """The run of which this is a stage or a checkpoint, or else this folder."""
+        path = self.path.resolve()
+        runs = (RunFolder(folder) for folder in path.parents[:2])
+        return self if self.recipe.is_file() else next((run for run in runs if run.recipe.is_file()), self)
 
     def latest_checkpoint(self) -> Path | None:
         matches = (re.fullmatch(r"(?:epoch|iter)_(\d+)\.pth", path.name) for path in self.path.glob("*.pth"))
@@ -101,6 +148,14 @@ class RunFolder:
 
     def metrics(self) -> dict[str, float | None]:
         return read_json(self.metrics_file)
+
+    def thresholds(self) -> Thresholds:
+        """Each class's best score threshold on validation. Empty if no validation was saved."""
+        if self.thresholds_file.is_file():
+            return read_json(self.thresholds_file)
+        if self.truth.is_file() and self.results.is_file():
+            return thresholds_from_files(self.truth, self.results)
+        return {}
 
     def test_pipeline(self) -> list[dict]:
         cfg = self.config()
@@ -119,9 +174,11 @@ class RunFolder:
             return read_json(self.truth)["classes"]
         from .checkpoints import classes_of, read_checkpoint
 
-        if not (names := classes_of(read_checkpoint(self.weights))):
+        checkpoint = read_checkpoint(self.weights)
+        if not (names := classes_of(checkpoint)):
             raise InputError(f"{self.weights}: names no classes")
-        return {name: number for number, name in enumerate(names, 1)}
+        ids = checkpoint["meta"].get("category_ids") or {}
+        return {name: ids.get(name, number) for number, name in enumerate(names, 1)}
 
     def labels(self, split: str) -> Labels:
         """The "train" or "val" data, read from where it was when the run was trained."""
@@ -141,7 +198,7 @@ class RunFolder:
         return shlex.join(["mim", "train", "mmsrdet", str(self.recipe), "--work-dir", str(self.path), "--resume"])
 
     def _advice_on_moved_data(self) -> str:
-        command = (RunFolder(self.path.parent) if self.is_stage() else self).resume_command()
+        command = self.whole_run().resume_command()
         return (
             f"the data of {self.path} is no longer here. If it has moved, tell the run where, which trains nothing "
             f"again:\n  {command} --cfg-options data_root=FOLDER"
@@ -157,5 +214,8 @@ class RunFolder:
 
 
 def weights_file(source: PathLike) -> str:
-    """The checkpoint that `source` names: itself, or a run folder's."""
-    return str(RunFolder.open(source).weights if Path(source).expanduser().is_dir() else source)
+    """The checkpoint that `source` names: itself, which need not lie in a run, or that of `RunFolder.open`."""
+    path = Path(source).expanduser()
+    run = RunFolder(path.parent)
+    is_awaited_best = path == run.best_weights and run.recipe.is_file() and not path.exists()
+    return str(RunFolder.open(source).weights if path.is_dir() or is_awaited_best else source)

@@ -23,7 +23,7 @@ BASE, SR = "baselines/base_r18.py", "sr/sr_r18.py"
 
 
 def test_a_finished_run_holds_the_model_to_deploy(sr_run):
-    assert {path.name for path in sr_run.path.iterdir() if path.is_dir()} == {"base", "sr", "finetune"}
+    assert {path.name for path in sr_run.path.iterdir() if path.is_dir()} == {"base", "sr", "finetune", "best"}
     assert all(torch.load(path)["meta"]["mmsrdet_format"] == 1 for path in sr_run.path.rglob("*.pth"))
     assert parts(weights(sr_run.weights)) == {"backbone", "rpn_head", "bbox_head", "small_bbox_head", "generator"}
     kinds = {part.get("type") for _, part in walk(sr_run.config().model)}
