@@ -15,6 +15,8 @@ from mmsrdet.evaluation.coco import score_coco
 from mmsrdet.files import read_json, write_json
 from mmsrdet.runs.folder import RunFolder
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
 
 @pytest.fixture(autouse=True)
 def _fresh_state():

@@ -5,8 +5,8 @@
     gpu.syncs  # how often each line made the host wait for the device
 
 Everything is computed on the CPU. A tensor that was sent to "cuda", or made from one that was, says that it is on
-"cuda:0", so code takes its branches for a GPU. It raises where CUDA would: on an operation across devices, on `numpy()`,
-and on an operation that CUDA's autocast bans. Backward passes are counted but not checked.
+"cuda:0", so code takes its branches for a GPU. It raises where CUDA would: on an operation across devices, on
+`numpy()`, and on an operation that CUDA's autocast bans. Backward passes are counted but not checked.
 """
 
 import sys

@@ -8,6 +8,8 @@ from types import ModuleType
 
 import wrapt
 
+_STAND_IN = Path(__file__).with_name("ops.py")
+
 
 class _OpsFinder:
     """Serves `ops.py` as `mmcv._ext`. It is asked last, so a compiled module wins."""
@@ -15,7 +17,12 @@ class _OpsFinder:
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         if name != "mmcv._ext":
             return None
-        return importlib.util.spec_from_file_location(name, Path(__file__).with_name("ops.py"))
+        return importlib.util.spec_from_file_location(name, _STAND_IN)
+
+
+def has_compiled_ops() -> bool:
+    spec = importlib.util.find_spec("mmcv._ext")
+    return spec is not None and spec.origin != str(_STAND_IN)
 
 
 def _allow_config_bases(utils: ModuleType) -> None:

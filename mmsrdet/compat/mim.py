@@ -1,9 +1,10 @@
-"""Keeping mim's own traceback from burying the cause of a failure.
+"""Reading what mim does not pass on, and keeping its own traceback from burying the cause of a failure.
 
 mim runs a command with `subprocess.check_call`, and prints a traceback for any exit status but 0. It loads none of
 our code. An interruption is the one failure that it reports briefly: it prints "Aborted!" and exits with status 1.
 """
 
+import argparse
 import os
 import signal
 from contextlib import suppress
@@ -16,6 +17,17 @@ def _is_mim(command: list[str]) -> bool:
     """Whether this is `mim train`, `test` or `run`, which ends when its one command does."""
     arguments = command[2:] if command[1:2] == ["-m"] else command[1:]
     return len(arguments) > 1 and Path(arguments[0]).name == "mim" and arguments[1] in ("train", "test", "run")
+
+
+def gpus_asked_of_mim() -> int:
+    """The `--gpus` of the mim that started this process, or 0. With no launcher, mim itself ignores it."""
+    try:
+        command = psutil.Process(os.getppid()).cmdline()
+    except psutil.Error:
+        return 0
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("-G", "--gpus", type=int, default=0)
+    return parser.parse_known_args(command)[0].gpus if _is_mim(command) else 0
 
 
 def end_mim_quietly() -> None:

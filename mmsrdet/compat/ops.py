@@ -16,7 +16,7 @@ _kernels = torch.ops.torchvision
 def _refuse(what: str) -> NoReturn:
     raise NotImplementedError(
         f"mmcv's {what} needs a compiled mmcv. Without one, mmsrdet provides NMS, soft-NMS, RoIAlign, "
-        "RoIPool and sigmoid focal loss."
+        "RoIPool, sigmoid focal loss and multi-scale deformable attention."
     )
 
 
@@ -141,3 +141,35 @@ def sigmoid_focal_loss_backward(
         logits = input.detach().requires_grad_()
         total = _focal_loss(logits, target, weight, gamma, alpha).sum()
     grad_input.copy_(torch.autograd.grad(total, logits)[0])
+
+
+def _attend(value: Tensor, shapes: Tensor, locations: Tensor, weights: Tensor) -> Tensor:
+    """mmcv's own plain form, which it takes by itself only on the CPU."""
+    from mmcv.ops.multi_scale_deform_attn import multi_scale_deformable_attn_pytorch
+
+    with torch.autocast(value.device.type, enabled=False):
+        return multi_scale_deformable_attn_pytorch(_wide(value), shapes.tolist(), _wide(locations), _wide(weights))
+
+
+def ms_deform_attn_forward(
+    value: Tensor, shapes: Tensor, starts: Tensor, locations: Tensor, weights: Tensor, im2col_step: int
+) -> Tensor:
+    return _attend(value, shapes, locations, weights).to(value.dtype)
+
+
+def ms_deform_attn_backward(
+    value: Tensor,
+    shapes: Tensor,
+    starts: Tensor,
+    locations: Tensor,
+    weights: Tensor,
+    grad: Tensor,
+    *input_grads: Tensor,
+    im2col_step: int,
+) -> None:
+    with torch.enable_grad():
+        value, locations, weights = (tensor.detach().requires_grad_() for tensor in (value, locations, weights))
+        output = _attend(value, shapes, locations, weights)
+    found = torch.autograd.grad(output, (value, locations, weights), _wide(grad))
+    for input_grad, own in zip(input_grads, found, strict=True):
+        input_grad.copy_(own)

@@ -11,6 +11,7 @@ from mmdet.structures import DetDataSample
 from torch.utils.data import get_worker_info
 
 from ..errors import InputError, raise_all
+from ..progress import progress
 from .cells import TILE_SIDE, cells_of, is_cut, is_survey
 from .decoding import Decoding
 from .image_cache import ImageCache
@@ -26,6 +27,14 @@ _SCALING = ("Resize", "CropMosaic")
 def _input_scale(pipeline: Sequence[Any]) -> float:
     factors = (step.get("scale_factor") for step in pipeline if isinstance(step, dict) and step["type"] in _SCALING)
     return float(np.max(next(factors, None) or 1.0))
+
+
+def instances_of(record: Record, index: dict[str, int]) -> list[dict[str, Any]]:
+    """The record's boxes as mmdet's `LoadAnnotations` reads them. `index` gives each class's label."""
+    return [
+        dict(bbox=list(box.corners), bbox_label=index.get(box.name, 0), ignore_flag=int(box.ignore))
+        for box in record.visible()
+    ]
 
 
 @DATASETS.register_module()
@@ -78,10 +87,7 @@ class DetectionDataset(BaseDetDataset):
         return [item for record in labels.records for item in self._items(record, index)]
 
     def _items(self, record: Record, index: dict[str, int]) -> Iterator[dict[str, Any]]:
-        instances = [
-            dict(bbox=list(box.corners), bbox_label=index.get(box.name, 0), ignore_flag=int(box.ignore))
-            for box in record.visible()
-        ]
+        instances = instances_of(record, index)
         file = Record(record.id, record.path, record.width, record.height)
         file.apply_exif, file.bands = record.apply_exif, record.bands
         item: dict[str, Any] = dict(img_id=record.id, img_path=record.path, file=file)
@@ -106,8 +112,8 @@ class DetectionDataset(BaseDetDataset):
 
     def _pixels(self, info: dict[str, Any]) -> np.ndarray:
         worker = get_worker_info()
-        if worker and self.cache_owner != worker.id:  # a fork must not write to its parent's temporary file
-            self.cache, self.cache_owner = ImageCache(self.cache.megabytes, workers=worker.num_workers), worker.id
+        if worker and self.cache_owner != worker.id:
+            self.cache, self.cache_owner = self.cache.for_worker(worker.num_workers), worker.id
         file: Record = info["file"]
 
         def whole() -> np.ndarray:
@@ -126,6 +132,16 @@ class DetectionDataset(BaseDetDataset):
     def get_pixels(self, idx: int) -> np.ndarray:
         """The (H, W, 3) BGR pixels of this image or cell."""
         return self._pixels(self.get_data_info(idx))
+
+    def fill_cache(self) -> None:
+        """Decode as many images as the cache's memory holds, for loader workers to share."""
+        for idx in progress(range(len(self)), "Decoding images"):
+            info = self.get_data_info(idx)
+            file: Record = info["file"]
+            area = info["width"] * info["height"] if "ranges" in info else file.width * file.height
+            if 3 * area > self.cache.free:
+                return
+            self._pixels(info)
 
     def prepare_data(self, idx: int) -> Any:
         info = self.get_data_info(idx)

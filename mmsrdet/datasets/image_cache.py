@@ -18,19 +18,28 @@ class _Spilled(NamedTuple):
 class ImageCache:
     """Fills up to `megabytes` and then stays as it is, which beats eviction when every epoch reads everything.
 
-    Callers get copies, so a transform that draws on its image changes nothing here. Each of a loader's `workers`
-    has a cache of its own, and its share of the space.
+    Callers get copies, so a transform that draws on its image changes nothing here.
     """
 
-    def __init__(self, megabytes: float, *, workers: int = 1) -> None:
-        self.megabytes, self.workers = megabytes, workers
-        self.free = megabytes * 2**20 / workers
+    def __init__(self, megabytes: float) -> None:
+        self.megabytes, self.workers = megabytes, 1
+        self.free = megabytes * 2**20
         self.entries: dict[Hashable, np.ndarray | _Spilled] = {}
         self.file: IO[bytes] | None = None  # nameless, so that it goes with the process
         self.free_on_disk = 0.0
 
     def __reduce__(self) -> tuple[type, tuple[float]]:
         return ImageCache, (self.megabytes,)
+
+    def for_worker(self, workers: int) -> "ImageCache":
+        """For one of a loader's `workers`: the images that are in memory, and its share of the space that is left.
+
+        A fork shares those images with its parent, but must not write to its parent's temporary file.
+        """
+        own = ImageCache(self.megabytes)
+        own.workers, own.free = workers, self.free / workers
+        own.entries = {key: entry for key, entry in self.entries.items() if not isinstance(entry, _Spilled)}
+        return own
 
     def get(
         self, key: Hashable, decode: Callable[[], np.ndarray], window: tuple[slice, slice] | None = None

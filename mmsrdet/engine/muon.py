@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.optim.adam import adam
 
 from .precision import has_fast_bfloat16
+from .weight_groups import merged_groups
 
 _LEAST_SIDE = 16
 _NEWTON_SCHULZ = 3.4445, -4.775, 2.0315  # the published coefficients
@@ -34,17 +35,6 @@ def _mixes_channels(weight: Tensor) -> bool:
     return weight.dim() > 1 and min(weight.shape[:2]) >= _LEAST_SIDE
 
 
-def _merged(params: Iterable[Any]) -> list[dict[str, Any]]:
-    """One group for each set of settings. mmengine's `paramwise_cfg` makes one for each weight, which is slow."""
-    groups: dict[str, dict[str, Any]] = {}
-    for item in params:
-        settings = dict(item) if isinstance(item, dict) else dict(params=[item])
-        weights = settings.pop("params")
-        group = groups.setdefault(repr(sorted(settings.items())), settings | dict(params=[]))
-        group["params"].extend([weights] if isinstance(weights, Tensor) else weights)
-    return list(groups.values())
-
-
 @OPTIMIZERS.register_module()
 class ConvMuon(torch.optim.Optimizer):
     """Orthogonalised momentum for weights with at least 16 inputs and 16 outputs, and Adam for the rest.
@@ -54,7 +44,7 @@ class ConvMuon(torch.optim.Optimizer):
     """
 
     def __init__(self, params: Iterable[Any], lr: float, momentum: float = 0.9, weight_decay: float = 0.0) -> None:
-        super().__init__(_merged(params), dict(lr=lr, momentum=momentum, weight_decay=weight_decay))
+        super().__init__(merged_groups(params), dict(lr=lr, momentum=momentum, weight_decay=weight_decay))
 
     @torch.no_grad()
     def step(self, closure: Callable[[], float] | None = None) -> float | None:  # type: ignore[override]
@@ -83,14 +73,18 @@ class ConvMuon(torch.optim.Optimizer):
         adam(weights, gradients, means, squares, [], steps, foreach=True, amsgrad=False, maximize=False, **settings)
 
     def _muon(self, weights: list[Any], group: dict[str, Any]) -> None:
+        if not weights:
+            return
+        means, gradients = self._kept(weights, "exp_avg"), [weight.grad for weight in weights]
+        torch._foreach_lerp_(means, gradients, 1 - group["momentum"])
         alike: defaultdict[torch.Size, list[tuple[Tensor, Tensor]]] = defaultdict(list)
-        for weight, mean in zip(weights, self._kept(weights, "exp_avg"), strict=True):
-            mean.lerp_(weight.grad, 1 - group["momentum"])
-            nesterov = weight.grad.lerp(mean, group["momentum"])
+        for weight, nesterov in zip(weights, torch._foreach_lerp(gradients, means, group["momentum"]), strict=True):
             # With the input channels last, a channels-last kernel is a matrix as it lies in memory.
             alike[weight.shape].append((weight.movedim(1, -1), nesterov.movedim(1, -1).flatten(1)))
         for pairs in alike.values():
-            updates = orthogonalise(torch.stack([direction for _, direction in pairs]))
+            kernels, directions = zip(*pairs, strict=True)
+            updates = orthogonalise(torch.stack(directions))
             size = group["lr"] * _ADAM_RMS * max(updates.shape[1:]) ** 0.5
-            for (weight, _), update in zip(pairs, updates, strict=True):
-                weight.sub_(update.reshape(weight.shape), alpha=size)
+            # CUDA updates a list in one call only if both sides lie alike in memory.
+            updates = updates.contiguous() if updates.is_cuda else updates
+            torch._foreach_sub_(kernels, updates.reshape(-1, *kernels[0].shape).unbind(), alpha=size)

@@ -1,4 +1,4 @@
-"""Mixed precision: float16 on CUDA, bfloat16 on the CPU, and boxes and losses always in float32."""
+"""Mixed precision: bfloat16, or float16 on a GPU that lacks it, and boxes and losses always in float32."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +13,7 @@ from mmengine.optim import OptimWrapper
 from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
+from ..compat import has_compiled_ops
 from ..errors import InputError
 
 
@@ -22,29 +23,37 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
+def _suits_bfloat16() -> bool:
+    """Whether the device has instructions for it. The CUDA kernels of a compiled mmcv do not take it."""
+    if get_device() == "cuda":
+        return has_fast_bfloat16(torch.device("cuda")) and not has_compiled_ops()
+    return get_device() == "cpu" and has_fast_bfloat16(torch.device("cpu"))
+
+
 def is_mixed(precision: str) -> bool:
-    """With "auto", only on a CPU that has bfloat16 instructions, where it is about twice as fast."""
+    """With "auto", only on a device that suits bfloat16."""
     if precision not in ("auto", "mixed", "float32"):
         raise InputError(f"precision is {precision!r}; choose 'auto', 'mixed' or 'float32'")
-    if precision == "auto":
-        return get_device() == "cpu" and has_fast_bfloat16(torch.device("cpu"))
-    return precision == "mixed"
+    return _suits_bfloat16() if precision == "auto" else precision == "mixed"
 
 
-@OPTIM_WRAPPERS.register_module()
-class CpuAmpOptimWrapper(OptimWrapper):
+@OPTIM_WRAPPERS.register_module(name=["BFloat16AmpOptimWrapper", "CpuAmpOptimWrapper"])
+class BFloat16AmpOptimWrapper(OptimWrapper):
     """Runs the forward pass under bfloat16 autocast, which needs no loss scaling."""
 
     @contextmanager
     def optim_context(self, model: nn.Module) -> Iterator[None]:
-        with super().optim_context(model), torch.autocast("cpu", torch.bfloat16):
+        with super().optim_context(model), torch.autocast(get_device(), torch.bfloat16):
             yield
 
 
 def mixed_optim_wrapper(cfg: dict) -> dict:
-    if get_device() == "cpu":
-        return {**{key: value for key, value in cfg.items() if key != "loss_scale"}, "type": "CpuAmpOptimWrapper"}
-    return {"loss_scale": "dynamic", **cfg, "type": "AmpOptimWrapper"}
+    """On a GPU, a config's own `AmpOptimWrapper` or `loss_scale` is kept."""
+    asks_for_scaling = cfg.get("type") == "AmpOptimWrapper" or "loss_scale" in cfg
+    if get_device() != "cpu" and (asks_for_scaling or not _suits_bfloat16()):
+        return {"loss_scale": "dynamic", **cfg, "type": "AmpOptimWrapper"}
+    shared = {key: value for key, value in cfg.items() if key not in ("loss_scale", "dtype")}
+    return shared | {"type": "BFloat16AmpOptimWrapper"}
 
 
 def _widen(tree: Any) -> Any:

@@ -12,6 +12,7 @@ from ..models.layers import inherits, replace_modules
 from ..models.pooling import PyramidPool
 from .depthwise import DepthwiseConv2d, has_slow_backward
 from .folding import fold_batch_norm
+from .preprocessor import avoid_waits
 from .roi_align import GatherRoIAlign
 
 _PROBE = 128, 128
@@ -31,12 +32,16 @@ def _fails_in_channels_last(layer: nn.Module) -> bool:
 
 
 def accelerate(model: nn.Module) -> None:
-    """Switch `model` to channels-last convolutions, the gathering RoIAlign and quicker depthwise gradients."""
+    """Switch `model` to channels-last convolutions, the gathering RoIAlign and quicker depthwise gradients.
+
+    On a GPU, its data preprocessor no longer makes the host wait.
+    """
     if not (model.training and any(map(_fails_in_channels_last, model.modules()))):
         model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     replace_modules(model, _gathering)
     for layer in filter(has_slow_backward, model.modules()):
         layer.__class__ = DepthwiseConv2d  # in place, so that its weights, hooks and flags stay
+    avoid_waits(getattr(model, "data_preprocessor", None))
 
 
 def streamline(detector: BaseDetector) -> None:

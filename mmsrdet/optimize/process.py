@@ -5,11 +5,13 @@ import os
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 import numpy as np
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _KERNEL_CACHES = ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY")
+_borrowed = ContextVar("borrowed", default=False)
 
 
 def _keep_compiled_kernels() -> list[str]:
@@ -23,10 +25,12 @@ def _keep_compiled_kernels() -> list[str]:
 
 
 def tune_process() -> None:
-    """For a process that is ours, such as a training command. It cannot be undone.
+    """For a process that is ours, such as a training command. It cannot be undone, so `borrowed_process` skips it.
 
     It also stops glibc from returning each freed feature map to the system, to be faulted in again next step.
     """
+    if _borrowed.get():
+        return
     _keep_compiled_kernels()
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
@@ -45,3 +49,14 @@ def warming_up() -> Iterator[None]:
     finally:
         for name in added:
             del os.environ[name]
+
+
+@contextmanager
+def borrowed_process() -> Iterator[None]:
+    """For a command's work in someone else's process: `warming_up` takes the place of `tune_process`."""
+    token = _borrowed.set(True)
+    try:
+        with warming_up():
+            yield
+    finally:
+        _borrowed.reset(token)

@@ -3,6 +3,7 @@
 Shapes: N images, A anchors in an image (cells × K), G objects, C classes. Boxes are (x1, y1, x2, y2).
 """
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -10,26 +11,53 @@ import torch.nn.functional as F
 from mmdet.models.dense_heads.base_dense_head import BaseDenseHead
 from mmdet.models.task_modules import DeltaXYWHBBoxCoder
 from mmdet.registry import MODELS, TASK_UTILS
-from mmdet.structures.bbox import bbox_overlaps, bbox_xyxy_to_cxcywh
+from mmdet.structures.bbox import bbox_cxcywh_to_xyxy, bbox_xyxy_to_cxcywh
 from mmdet.utils import InstanceList
 from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
 
 from ...errors import InputError
 from ..assigners import in_regions
 from ..detections import DenseDetectMixin, ScoredBoxes, Settings
+from ..fast.overlaps import iou
 from ..selection import best, decode, suppress
 
+_MOST_LOG_RATIO = math.log(1000 / 16)  # of a decoded side to its anchor's, as in mmdet's coder
 
-def assign_anchors(anchors: Tensor, boxes: Tensor) -> Tensor:
-    """Each box in turn takes the anchor of highest IoU not yet taken, or the nearest if none overlaps."""
+
+def assign_anchors(anchors: Tensor, boxes: Sequence[Tensor]) -> list[Tensor]:
+    """For each image's (G, 4) boxes, their (G,) anchors. Boxes past the A-th get none.
+
+    Each box in turn takes the anchor of highest IoU not yet taken, or the nearest if none overlaps. The images take
+    their turns together.
+    """
+    order = sorted(range(len(boxes)), key=lambda image: -len(boxes[image]))
+    counts = [min(len(boxes[image]), len(anchors)) for image in order]
+    padded = pad_sequence([boxes[image] for image in order], batch_first=True)
     shapes = bbox_xyxy_to_cxcywh(anchors)
-    taken = anchors.new_zeros(min(len(boxes), len(anchors)), dtype=torch.long)
-    for index, box in enumerate(boxes[: len(taken), None]):
+    taken = anchors.new_zeros(len(boxes), counts[0], dtype=torch.long)
+    for turn in range(counts[0]):
+        images = sum(count > turn for count in counts)
+        box = padded[:images, turn, None]
         # A box inside several anchors of one size has the same IoU with each; the nearest wins.
-        distance = (shapes - bbox_xyxy_to_cxcywh(box)).square().sum(1)
-        overlap = bbox_overlaps(box, anchors)[0].index_fill_(0, taken[:index], -1)
-        taken[index] = distance.masked_fill_(overlap < overlap.max() - 1e-6, torch.inf).argmin()
-    return taken
+        distance = (shapes - bbox_xyxy_to_cxcywh(box)).square().sum(2)
+        overlap = iou(box, anchors).scatter_(1, taken[:images, :turn], -1)
+        is_worse = overlap < overlap.amax(1, keepdim=True) - 1e-6
+        taken[:images, turn] = distance.masked_fill_(is_worse, torch.inf).argmin(1)
+    of_image = {image: row[:count] for image, row, count in zip(order, taken, counts, strict=True)}
+    return [of_image[image] for image in range(len(boxes))]
+
+
+def _encode(anchors: Tensor, boxes: Tensor) -> Tensor:
+    """As `DeltaXYWHBBoxCoder` does, which makes the host wait for a GPU."""
+    (origin, unit), (centre, sides) = (bbox_xyxy_to_cxcywh(one).split(2, dim=1) for one in (anchors, boxes))
+    return torch.cat([(centre - origin) / unit, (sides / unit).log()], dim=1)
+
+
+def _decode(anchors: Tensor, deltas: Tensor) -> Tensor:
+    origin, unit = bbox_xyxy_to_cxcywh(anchors).split(2, dim=1)
+    sides = unit * deltas[:, 2:].clamp(-_MOST_LOG_RATIO, _MOST_LOG_RATIO).exp()
+    return bbox_cxcywh_to_xyxy(torch.cat([origin + unit * deltas[:, :2], sides], dim=1))
 
 
 def _per_anchor(maps: Tensor, width: int) -> Tensor:
@@ -102,23 +130,24 @@ class ShuffleDetHead(DenseDetectMixin, BaseDenseHead):
         batch_img_metas: list[dict],
         batch_gt_instances_ignore: InstanceList | None = None,
     ) -> dict[str, Tensor]:
-        anchors, *outputs = self._flatten(cls_scores, bbox_preds, confidences)
-        regions = batch_gt_instances_ignore or [None] * len(batch_gt_instances)
-        terms = []
-        for logits, deltas, confidence, truth, ignored in zip(*outputs, batch_gt_instances, regions, strict=True):
-            chosen = assign_anchors(anchors, truth.bboxes)
-            boxes, labels = truth.bboxes[: len(chosen)], truth.labels[: len(chosen)]
-            deltas, priors = deltas[chosen], anchors[chosen]
-            overlap = bbox_overlaps(self.bbox_coder.decode(priors, deltas.detach()), boxes, is_aligned=True)
-            background = (~in_regions(anchors, ignored)).index_fill_(0, chosen, False)
-            positive = [
-                (deltas - self.bbox_coder.encode(priors, boxes)).square().sum(),
-                F.cross_entropy(logits[chosen], labels, reduction="sum"),
-                (confidence[chosen] - overlap).square().sum(),
-            ]
-            negative = (confidence.square() * background).sum() / background.sum().clamp(min=1)  # Z = 1/(WHK − N_obj)
-            terms.append(torch.stack([*(term / max(len(chosen), 1) for term in positive), negative]))  # V = 1/N_obj
-        means = torch.stack(terms).mean(0)
+        anchors, logits, deltas, confidence = self._flatten(cls_scores, bbox_preds, confidences)
+        chosen = assign_anchors(anchors, [truth.bboxes for truth in batch_gt_instances])
+        pairs = list(zip(batch_gt_instances, chosen, strict=True))
+        boxes = torch.cat([truth.bboxes[: len(own)] for truth, own in pairs])
+        labels = torch.cat([truth.labels[: len(own)] for truth, own in pairs])
+        places = torch.cat([own + image * len(anchors) for image, own in enumerate(chosen)])  # among the N·A anchors
+        shares = torch.cat([anchors.new_full(own.shape, 1 / max(len(own), 1)) for own in chosen])  # V = 1/N_obj
+        deltas, priors = deltas.flatten(0, 1)[places], anchors[torch.cat(chosen)]
+        positive = [
+            (deltas - _encode(priors, boxes)).square().sum(1),
+            F.cross_entropy(logits.flatten(0, 1)[places], labels, reduction="none"),
+            (confidence.flatten()[places] - iou(_decode(priors, deltas.detach()), boxes)).square(),
+        ]
+        regions = batch_gt_instances_ignore or [None] * len(chosen)
+        background = ~torch.stack([in_regions(anchors, ignored) for ignored in regions])
+        background.view(-1).index_fill_(0, places, False)
+        negative = (confidence.square() * background).sum(1) / background.sum(1).clamp(min=1)  # Z = 1/(WHK − N_obj)
+        means = [*((term * shares).sum() / len(chosen) for term in positive), negative.mean()]
         return {name: weight * mean for (name, weight), mean in zip(self.weights.items(), means, strict=True)}
 
     def detect(self, *outputs: Sequence[Tensor], shape: Tensor, cfg: Settings) -> ScoredBoxes:

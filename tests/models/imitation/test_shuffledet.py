@@ -45,8 +45,9 @@ def test_the_dense_form_is_a_grouped_convolution_and_a_shuffle():
 def test_each_box_takes_its_best_anchor_not_yet_taken():
     anchors = torch.tensor([[0, 0, 10, 10], [2, 0, 12, 10], [50, 50, 60, 60], [90, 90, 100, 100.0]])
     boxes = torch.tensor([[0, 0, 10, 10], [0, 0, 10, 10], [80, 80, 85, 85.0]])
-    assert assign_anchors(anchors, boxes).tolist() == [0, 1, 3]
-    assert len(assign_anchors(anchors[:2], boxes)) == 2
+    chosen = assign_anchors(anchors, [boxes[2:], boxes[:0], boxes, boxes[:2]])
+    assert [own.tolist() for own in chosen] == [[3], [], [0, 1, 3], [0, 1]]
+    assert [len(own) for own in assign_anchors(anchors[:2], [boxes])] == [2]
 
 
 def head_and_outputs():
