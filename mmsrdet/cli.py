@@ -2,11 +2,11 @@
 
 import argparse
 import os
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from .errors import InputError
+from .engine.ranks import settled_launcher
+from .errors import InputError, hide_libraries_warnings
 
 _PATH_KEYS = ("data_root", "ann_file", "images", "reuse", "load_from", "continues", "run", "work_dir")
 
@@ -14,10 +14,7 @@ RUN_HELP = "a run folder, finished or not; RUN/best.pth; or another of its check
 
 
 def parser_for(doc: str | None) -> argparse.ArgumentParser:
-    warnings.filterwarnings("ignore", "pkg_resources is deprecated")
-    warnings.filterwarnings("ignore", "Detected call of `scheduler.step")  # as it must be, with accumulation
-    for category in (DeprecationWarning, FutureWarning, SyntaxWarning):
-        warnings.filterwarnings("ignore", category=category)
+    hide_libraries_warnings()
     return argparse.ArgumentParser(description=doc, formatter_class=argparse.RawDescriptionHelpFormatter)
 
 
@@ -62,7 +59,7 @@ def add_launcher(parser: argparse.ArgumentParser) -> None:
 
 def launcher_of(args: argparse.Namespace) -> str:
     os.environ.setdefault("LOCAL_RANK", args.local_rank)
-    return args.launcher
+    return settled_launcher(args.launcher)
 
 
 def config_options(pairs: Sequence[str]) -> dict[str, Any]:

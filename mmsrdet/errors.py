@@ -2,6 +2,7 @@
 
 import atexit
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 
 MAX_LISTED = 200
@@ -20,6 +21,14 @@ def raise_all(heading: str, problems: Sequence[str], *, advice: str = "") -> Non
     if len(problems) > MAX_LISTED:
         lines.append(f"... and {len(problems) - MAX_LISTED} more")
     raise InputError("\n  ".join(lines) + (f"\n{advice}" if advice else ""))
+
+
+def hide_libraries_warnings() -> None:
+    """Those about which a user can do nothing."""
+    warnings.filterwarnings("ignore", "pkg_resources is deprecated")
+    warnings.filterwarnings("ignore", "Detected call of `scheduler.step")  # as it must be, with accumulation
+    for category in (DeprecationWarning, FutureWarning, SyntaxWarning):
+        warnings.filterwarnings("ignore", category=category)
 
 
 def _exit_status(main: Callable[[], None]) -> int | str | None:

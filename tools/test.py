@@ -14,6 +14,7 @@ def main() -> None:
     cli.add_config_options(parser)
     cli.add_launcher(parser)
     args = parser.parse_args()
+    launcher = cli.launcher_of(args)
 
     from mmsrdet.engine.config import load_config
 
@@ -25,7 +26,7 @@ def main() -> None:
     from mmsrdet.evaluation.protocols import format_metrics
 
     work_dir = args.work_dir or Path("work_dirs", "tests", Path(args.config).stem)
-    metrics = score_checkpoint(cfg, args.checkpoint, work_dir, launcher=cli.launcher_of(args))
+    metrics = score_checkpoint(cfg, args.checkpoint, work_dir, launcher=launcher)
     if is_main_process():
         print(format_metrics(metrics))
 

@@ -3,7 +3,7 @@ custom_imports = dict(imports=["mmsrdet"])
 # For mmdet's own tools/train.py and test.py: fills in data_root and classes, and reads checkpoints safely.
 runner_type = "GuestRunner"
 
-# "auto" is bfloat16 on a CPU that has instructions for it, and float32 elsewhere. --amp sets "mixed".
+# "auto" is bfloat16 on a CPU or a GPU that has instructions for it, and float32 elsewhere. --amp sets "mixed".
 precision = "auto"
 # Channels-last convolutions and a faster RoIAlign on the CPU.
 accelerate = True

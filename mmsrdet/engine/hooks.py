@@ -1,6 +1,5 @@
 """Hooks that every run has."""
 
-import random
 from contextlib import suppress
 from typing import Any
 
@@ -11,6 +10,7 @@ from mmengine.hooks import CheckpointHook, Hook
 from mmengine.runner import EpochBasedTrainLoop, Runner
 
 from ..errors import InputError
+from .random_state import seed_all
 
 _HISTORY = 10_000
 
@@ -20,10 +20,7 @@ class EpochSeedHook(Hook):
     """Seeds each epoch afresh, so that a resumed run draws the same numbers as an unbroken one."""
 
     def before_train_epoch(self, runner: Runner) -> None:
-        seed = int(np.random.SeedSequence([runner.seed, runner.rank, runner.epoch]).generate_state(1)[0])
-        random.seed(seed)
-        np.random.seed(seed)
-        torch.manual_seed(seed)
+        seed_all(int(np.random.SeedSequence([runner.seed, runner.rank, runner.epoch]).generate_state(1)[0]))
 
 
 @HOOKS.register_module()

@@ -4,13 +4,10 @@ Costs are counted in the network's input pixels and not in seconds, so that ever
 """
 
 import math
-import random
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from mmdet.registry import LOOPS
 from mmengine.dataset import BaseDataset
 from mmengine.hooks import EMAHook
@@ -23,6 +20,7 @@ from ..evaluation.boxes import Metrics
 from ..evaluation.metric import DetectionMetric
 from ..runs.config_files import of_type
 from .console import ProgressHook
+from .random_state import random_state_kept, seed_all
 
 VALIDATIONS = 10
 # For each pixel that is trained on. One costs about a third as much in validation as in training.
@@ -43,18 +41,6 @@ def clean_metrics(metrics: dict[str, Any]) -> Metrics:
     """Plain numbers, with None for an empty bin, which mmdet's metrics give as -1 or NaN."""
     numbers = {key: None if value is None else float(value) for key, value in metrics.items()}
     return {key: None if value is None or value == -1 or math.isnan(value) else value for key, value in numbers.items()}
-
-
-@contextmanager
-def random_state_kept() -> Iterator[None]:
-    """After the block, Python, NumPy and torch draw the numbers that they would have drawn without it."""
-    python, numpy = random.getstate(), np.random.get_state()
-    try:
-        with torch.random.fork_rng(devices=[torch.cuda.current_device()] if torch.cuda.is_initialized() else []):
-            yield
-    finally:
-        random.setstate(python)
-        np.random.set_state(numpy)
 
 
 def spread_steps(count: int, steps: int, epoch_steps: int) -> list[int]:
@@ -84,9 +70,7 @@ def _training_pixels(runner: Runner) -> float:
     loader = runner.train_dataloader
     places = np.linspace(0, len(loader.dataset) - 1, _PROBED).astype(int).tolist()
     with random_state_kept():
-        random.seed(0)
-        np.random.seed(0)
-        torch.manual_seed(0)
+        seed_all(0)
         each = np.mean([_pixels(loader.dataset[place]) for place in places])
     return float(each * runner.max_iters * runner.world_size * runner.cfg.train_dataloader.get("batch_size", 1))
 

@@ -50,14 +50,15 @@ class _Change(NamedTuple):
         return f"{self.path} was {self.old!r} and is now {self.new!r}"
 
 
-def _averaging_hooks(hooks: dict | None) -> dict:
-    """Of the default hooks, only an average of the weights is part of the recipe."""
-    return {name: hook for name, hook in (hooks or {}).items() if hook and "EMA" in str(hook.get("type"))}
+def _recipe_hooks(hooks: dict | None) -> dict:
+    """The default hooks that bear on the weights."""
+    kinds = {name: str(hook.get("type")) for name, hook in (hooks or {}).items() if hook}
+    return {name: (hooks or {})[name] for name, kind in kinds.items() if "EMA" in kind or kind == "PlainEndingHook"}
 
 
 def _changes(old: Any, new: Any, path: str = "") -> Iterator[_Change]:
     if path.endswith("default_hooks"):
-        old, new = _averaging_hooks(old), _averaging_hooks(new)
+        old, new = _recipe_hooks(old), _recipe_hooks(new)
     if isinstance(old, list | tuple) and isinstance(new, list | tuple) and len(old) == len(new):
         if all(isinstance(item, dict) for item in old):
             old, new = dict(enumerate(old)), dict(enumerate(new))

@@ -63,6 +63,10 @@ class RunFolder:
             raise InputError(f"{source}: no such run folder or checkpoint")
         return folder_of(path)
 
+    def __fspath__(self) -> str:
+        """A run can be given wherever its path can."""
+        return str(self.path)
+
     @property
     def recipe(self) -> Path:
         """The config that was trained, with its stages and training-only parts."""
@@ -180,8 +184,8 @@ class RunFolder:
         ids = checkpoint["meta"].get("category_ids") or {}
         return {name: ids.get(name, number) for number, name in enumerate(names, 1)}
 
-    def labels(self, split: str) -> Labels:
-        """The "train" or "val" data, read from where it was when the run was trained."""
+    def source(self, split: str) -> Source:
+        """The "train", "val" or "test" data, which must still be where it was when the run was trained."""
         loader = self.config().get(f"{split}_dataloader")
         stock = [dict(one, images=(one.get("data_prefix") or {}).get("img")) for one in of_type(loader, "CocoDataset")]
         if not (datasets := of_type(loader, "DetectionDataset") + stock):
@@ -189,7 +193,13 @@ class RunFolder:
         source = Source.from_config(datasets[0])
         if not source.path.exists():
             raise InputError(f"{source.path}: {self._advice_on_moved_data()}")
-        labels = labels_of(source).with_classes(list(self.classes()))
+        return source
+
+    def labels(self, split: str) -> Labels:
+        return self._usable(labels_of(self.source(split)))
+
+    def _usable(self, labels: Labels) -> Labels:
+        labels = labels.with_classes(list(self.classes()))
         raise_all(f"The data of {self.path} cannot be used", labels.errors)
         return labels
 
@@ -206,7 +216,7 @@ class RunFolder:
 
     def scored_labels(self, truth: Labels) -> Labels:
         """The validation data, with paths and sizes, of just the images in a saved `truth`."""
-        labels = self.labels("val")
+        labels = self._usable(self.source("val").located())
         by_id = {record.id: record for record in labels.records}
         if gone := [record.id for record in truth.records if record.id not in by_id]:
             raise InputError(f"{labels.source}: no longer has image {gone[0]!r}, on which {self.path} was scored")

@@ -12,6 +12,7 @@ from torch.utils.data import DataLoader
 from ..benchmarks.train_speed import Arm, StepTimer
 from ..datasets.dataset import DetectionDataset
 from ..engine.config import load_config, stage_configs
+from ..engine.validation import VALIDATED_PIXELS, VALIDATIONS
 from ..progress import progress
 
 _STEPS, _ROUNDS = 8, 3
@@ -30,13 +31,13 @@ def _loading_seconds(loader: DataLoader) -> float:
     """For one batch, once the data set's cache is as full as it will get."""
     dataset = loader.dataset
     assert isinstance(dataset, DetectionDataset)
-    items = map(dataset.get_data_info, range(len(dataset)))
-    if sum(3 * item["width"] * item["height"] for item in items) < dataset.cache.megabytes * 2**20:
-        for index in range(len(dataset)):
-            dataset.get_pixels(index)
+    dataset.fill_cache()
+    batches = iter(loader)
+    skipped = min(loader.num_workers, len(loader) - 1)  # these wait for the workers to start
+    list(islice(batches, skipped))
     start = time.perf_counter()
-    batches = len(list(islice(loader, _STEPS)))
-    return (time.perf_counter() - start) / batches
+    count = len(list(islice(batches, _STEPS)))
+    return (time.perf_counter() - start) / count
 
 
 def duration_of(config: Path, validation_pixels: float) -> Duration:
@@ -47,7 +48,11 @@ def duration_of(config: Path, validation_pixels: float) -> Duration:
             timer = StepTimer(Arm(name, str(config), name, {}), _STEPS, Path(folder, name))
             _, *rounds = (timer.seconds_a_step() for _ in progress(range(1 + _ROUNDS), "Timing training steps"))
             step, loader = median(rounds), timer.runner.train_dataloader
-            training += (step + _loading_seconds(loader)) * len(loader) * stage.train_cfg.max_epochs
+            steps = len(loader) * stage.train_cfg.max_epochs
             pixels = sum(image[0].numel() for batch in timer.batches for image in batch["inputs"]) / len(timer.batches)
-            fixed += _VALIDATION_SHARE * step * validation_pixels / pixels
+            validation = _VALIDATION_SHARE * step * validation_pixels / pixels
+            interim = min(_VALIDATION_SHARE * VALIDATED_PIXELS * step * steps, (VALIDATIONS - 1) * validation)
+            loading = _loading_seconds(loader)
+            training += (max(step, loading) if loader.num_workers else step + loading) * steps + interim
+            fixed += validation
     return Duration(training, fixed)

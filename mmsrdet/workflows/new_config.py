@@ -1,6 +1,5 @@
 """Writing a short config for a user's data, on top of one of ours."""
 
-import os
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -12,27 +11,33 @@ from ..datasets.mirroring import why_no_flips
 from ..datasets.records import Labels
 from ..datasets.sizing import Sizing
 from ..datasets.source import Source, labels_of
-from ..datasets.splits import Splits
+from ..datasets.splits import Splits, choose_splits
 from ..errors import InputError, raise_all
 from ..files import PathLike, write_text
 from ..outputs import check_output
 from ..runs.config_files import assignment
 from ..runs.folder import RunFolder
-from .recipe_types import Request, Settings, TrainingData
+from .fast_recipe import SIZES
+from .from_run import StartingRun
+from .recipe_types import RECIPE_NAMES, Request, Settings, TrainingData
 from .recipes import settings_for
 
+_MOST_MINUTES = 1e6
 
-def check_request(request: Request, out: PathLike, teacher: PathLike | None) -> Path:
+
+def check_request(request: Request, out: PathLike) -> Path:
     """Refuse what can be refused before the data is read. Returns `out`, with `~` expanded."""
     if Path(out).suffix != ".py":
         raise InputError(f"{out}: a config's name must end in .py")
     path = check_output(out)
+    if request.recipe not in RECIPE_NAMES:
+        raise InputError(f"--recipe must be one of {', '.join(RECIPE_NAMES)}, unless --from names a run")
+    if request.size not in (None, *SIZES):
+        raise InputError(f"--size must be one of {', '.join(SIZES)}")
     if request.recipe != "sr-fast" and (request.size or request.backbone):
         raise InputError("--size and --backbone go with --recipe sr-fast")
-    if (request.recipe == "imitation") != (teacher is not None):
+    if (request.recipe == "imitation") != (request.teacher is not None):
         raise InputError("--teacher RUN goes with --recipe imitation, which needs it")
-    if teacher is not None:
-        RunFolder.open(teacher)
     return path
 
 
@@ -127,10 +132,9 @@ def _length_for(minutes: float, config: str, validation_pixels: float) -> float:
     return (60 * minutes - duration.fixed) / duration.training
 
 
-def new_config(
-    splits: Splits, request: Request, out: PathLike, *, teacher: PathLike | None = None, minutes: float | None = None
-) -> list[str]:
+def new_config(splits: Splits, request: Request, out: PathLike, *, minutes: float | None = None) -> list[str]:
     """Check the data and write the config. Returns lines that say what was chosen, and all that was left out."""
+    start = StartingRun.open(request.from_run) if request.from_run else None
     notes = _checked(splits)
     labels = labels_of(splits.train)
     against_flips = why_no_flips(labels)
@@ -141,8 +145,10 @@ def new_config(
 
     def sized(length: float) -> Settings:
         settings = settings_for(request._replace(length=length), data)
-        if teacher is not None:
-            settings.model["teacher"] = dict(run=os.path.abspath(Path(teacher).expanduser()))
+        if start:
+            settings = start.applied_to(settings, data)
+        if request.teacher is not None:
+            settings.model["teacher"] = dict(run=request.teacher)
         return settings
 
     settings = sized(request.length)
@@ -150,4 +156,22 @@ def new_config(
         pixels = sum(record.width * record.height for record in labels_of(splits.val).records) * settings.scale**2
         settings = sized(request.length * _length_for(minutes, _text(splits, data, settings, flips), pixels))
     write_text(out, _text(splits, data, settings, flips))
-    return [*_choices(splits, labels, flips), f"{'Input':<12}the images at {settings.scale:g} times their size", *notes]
+    lines = [*_choices(splits, labels, flips), f"{'Input':<12}the images at {settings.scale:g} times their size"]
+    if start:
+        lines.append(start.line(data))
+    return [*lines, *notes]
+
+
+def config_for_data(
+    data: PathLike, request: Request, out: PathLike, *, minutes: float | None = None, **reading: Any
+) -> list[str]:
+    """What the command and `mmsrdet.new_config` both do. `reading` goes to `choose_splits`."""
+    if minutes is not None and not 0 < minutes < _MOST_MINUTES:
+        raise InputError("--minutes must be above 0 and under a million")
+    if request.from_run:
+        start = StartingRun.open(request.from_run)
+        request = start.completed(request).with_paths(from_run=start.run)
+    if request.teacher:
+        request = request.with_paths(teacher=RunFolder.open(request.teacher))
+    out = check_request(request, out)
+    return new_config(choose_splits(data, **reading), request, out, minutes=minutes)

@@ -1,21 +1,34 @@
 """What passes between `new_config` and a recipe."""
 
 import math
+import os
 from typing import Any, NamedTuple
 
 from ..datasets.records import Labels
 from ..datasets.sizing import Sizing
+from ..files import PathLike
 
 Pipeline = list[dict[str, Any]]
+RECIPE_NAMES = ("base", "fpn", "sr", "sr-fast", "light", "imitation")
 
 
 class Request(NamedTuple):
     """What the user asked for."""
 
-    recipe: str
+    recipe: str | None  # by default that of `from_run`
     size: str | None = None  # of sr-fast
     backbone: str | None = None  # timm's name of one, for sr-fast
     length: float = 1.0  # of the schedule, as a multiple of the recipe's own
+    teacher: str | None = None  # a run or a checkpoint
+    unlabelled: str | None = None  # a folder of images
+    from_run: str | None = None  # the run or the checkpoint to fine-tune
+
+    def with_paths(self, **paths: PathLike | None) -> "Request":
+        """With these fields set, as absolute paths."""
+        whole: dict[str, Any] = {
+            name: os.path.abspath(os.path.expanduser(path)) for name, path in paths.items() if path
+        }
+        return self._replace(**whole)
 
 
 class TrainingData(NamedTuple):

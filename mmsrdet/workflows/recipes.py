@@ -78,6 +78,7 @@ def settings_for(request: Request, data: TrainingData) -> Settings:
     """The recipe that was asked for, sized for `data`."""
     if request.recipe == "sr-fast":
         return fast_settings(request, data)
+    assert request.recipe is not None
     recipe, sizing = RECIPES[request.recipe], data.sizing
     crop = sizing.small_crop if recipe.small_crops else sizing.crop
     steps = [dict(type="LoadAnnotations", with_bbox=True), resize_by(sizing.scale)]

@@ -14,18 +14,24 @@ def train_run(
     work_dir: PathLike | None = None,
     *,
     resume: bool = False,
-    start: PathLike | None = None,
+    from_run: PathLike | None = None,
     amp: bool = False,
     options: Mapping[str, Any] | None = None,
     launcher: str = "none",
 ) -> RunFolder:
     cfg = load_config(config, {**(options or {}), **({"precision": "mixed"} if amp else {})})
 
-    from ..engine.continuing import continue_from  # these load torch
-    from ..engine.training import train
+    from mmengine.dist import is_main_process  # these load torch
 
-    if start is not None:
-        continue_from(cfg, start)
+    from ..engine.continuing import continue_from
+    from ..engine.training import train
+    from ..inference.kept_graph import keep_graph
+
+    if from_run is not None:
+        continue_from(cfg, from_run)
         work_dir = work_dir or f"{RunFolder(Path(cfg.continues)).whole_run().path}_longer"
     work_dir = work_dir or cfg.get("work_dir") or Path("work_dirs", Path(config).stem)
-    return train(cfg, work_dir, resume=resume or bool(cfg.get("resume")), launcher=launcher)
+    run = train(cfg, work_dir, resume=resume or bool(cfg.get("resume")), launcher=launcher)
+    if is_main_process():
+        keep_graph(run)
+    return run

@@ -95,7 +95,7 @@ def test_another_backbone_brings_its_channels_normalisation_and_weights(scenes, 
 
 def test_the_options_of_sr_fast_are_refused_with_another_recipe(scenes, tmp_path):
     with pytest.raises(InputError, match="go with --recipe sr-fast"):
-        check_request(Request("fpn", size="n"), tmp_path / "my.py", None)
+        check_request(Request("fpn", size="n"), tmp_path / "my.py")
     done = tool("new_config", scenes, "--recipe", "sr-fast", "--minutes", "nan", "--out", tmp_path / "my.py")
     assert "must be above 0" in done.stderr
 
@@ -118,7 +118,7 @@ def test_a_duration_is_the_steps_times_their_cost(scenes, tmp_path, monkeypatch)
     monkeypatch.setattr(TimmBackbone, "init_weights", lambda _: None)
     new_config(choose_splits(scenes), Request("sr-fast", "n"), tmp_path / "my.py")
     duration = budget.duration_of(tmp_path / "my.py", validation_pixels=10 * 3 * 256**2)
-    assert duration == pytest.approx((1000 * 0.3, 15 + 0.4 * 10 * 0.25))
+    assert duration == pytest.approx((1000 * 0.3 + 9 * 0.4 * 10 * 0.25, 15 + 0.4 * 10 * 0.25))
 
 
 def from_nothing(data, steps, epochs=1):

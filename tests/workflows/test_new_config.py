@@ -20,8 +20,8 @@ from mmsrdet.workflows.recipe_types import Request
 from mmsrdet.workflows.recipes import RECIPES
 
 
-def config_for(data, recipe, folder, options=None, **more):
-    new_config(choose_splits(data), Request(recipe), folder / "my.py", **more)
+def config_for(data, recipe, folder, options=None, **paths):
+    new_config(choose_splits(data), Request(recipe).with_paths(**paths), folder / "my.py")
     return load_config(folder / "my.py", options)
 
 
