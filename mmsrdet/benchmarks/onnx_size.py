@@ -6,8 +6,8 @@ from statistics import mean
 
 import numpy as np
 import onnx
-import onnxruntime
 
+from ..inference.onnx_model import new_session
 from ..reports.costs import Size
 from .yolo_model import YoloModel
 
@@ -44,7 +44,7 @@ def onnx_size(model: YoloModel, images: Sequence[np.ndarray]) -> Size:
     for name, output in zip(tensors, outputs, strict=True):
         graph.node.append(onnx.helper.make_node("Shape", [name], [output]))
         graph.output.append(onnx.helper.make_tensor_value_info(output, onnx.TensorProto.INT64, None))
-    session = onnxruntime.InferenceSession(proto.SerializeToString(), providers=["CPUExecutionProvider"])
+    session = new_session(proto.SerializeToString())
 
     def flops(image: np.ndarray) -> int:
         values = session.run(outputs, model.feed(model.letterboxed(image)))

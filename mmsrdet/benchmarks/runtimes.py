@@ -46,7 +46,7 @@ class StockModel(Model):
 
 
 class RunArm(NamedTuple):
-    """A finished run in one runtime: "stock", "torch", "onnx", "int8" or "sahi"."""
+    """A finished run in one runtime: "stock", "torch", "auto", "onnx", "int8" or "sahi"."""
 
     name: str
     run: RunFolder
@@ -69,12 +69,16 @@ class RunArm(NamedTuple):
         """A run that was validated through SAHI is run through it, unless it has been exported."""
         return self.runtime == "sahi" or (not self.exported and bool(self._validation_loop().get("sahi")))
 
+    @property
+    def our_runtime(self) -> str:
+        return "torch" if self.runtime == "torch" else "auto"
+
     def predictor(self) -> Predictor:
         if self.uses_sahi:
             return self._sahi_predictor()
         if self.runtime == "stock":
             return Predictor(StockModel(self.run), tile=self.tile)
-        return Predictor(self.exported or self.run.path, tile=self.tile)
+        return Predictor(self.exported or self.run.path, tile=self.tile, runtime=self.our_runtime)
 
     def export(self, images: Sequence[str]) -> None:
         from ..export.onnx_file import export_onnx
@@ -89,7 +93,9 @@ class RunArm(NamedTuple):
         from ..engine.models import load_model
 
         parameters = sum(weight.numel() for weight in load_model(self.run).parameters())
-        predictor = self._sahi_predictor() if self.uses_sahi else Predictor(self.run.path, tile=self.tile)
+        predictor = (
+            self._sahi_predictor() if self.uses_sahi else Predictor(self.run.path, tile=self.tile, runtime="torch")
+        )
         with FlopCounterMode(display=False) as counter:
             predictor(paths)
         return Size(parameters, counter.get_total_flops() / len(paths))
@@ -107,7 +113,9 @@ class RunArm(NamedTuple):
                 inferencer = DetInferencer(str(self.run.config_file), str(self.run.weights), palette="random")
                 inferencer(str(images), out_dir=out, no_save_pred=False)
                 return
-            _, problems = predict_files(self.exported or self.run.path, [images], out, tile=self.tile)
+            _, problems = predict_files(
+                self.exported or self.run.path, [images], out, tile=self.tile, runtime=self.our_runtime
+            )
             if problems:
                 raise InputError(problems[0])
 

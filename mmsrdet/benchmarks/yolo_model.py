@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-import onnxruntime
 
 from ..errors import InputError
 from ..inference.found import Found, Model
+from ..inference.onnx_model import Session
 
 # The usual settings of such detectors. A low threshold raises AP, and makes NMS slow.
 SCORE_THR_IN_USE = 0.25
@@ -81,9 +81,7 @@ class YoloModel(Model):
 
     fixed_caps = False  # it is run as its makers run it, in no tiles of ours
 
-    def __init__(
-        self, path: Path, session: onnxruntime.InferenceSession, *, size: int | None, score_thr: float
-    ) -> None:
+    def __init__(self, path: Path, session: Session, *, size: int | None, score_thr: float) -> None:
         self.path, self.session, self.score_thr = path, session, score_thr
         self.metadata = session.get_modelmeta().custom_metadata_map
         inputs, outputs = session.get_inputs(), session.get_outputs()

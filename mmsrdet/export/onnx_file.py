@@ -1,31 +1,21 @@
 """Exporting a run as one ONNX file, which is checked against PyTorch before it is kept."""
 
-import copy
 import functools
-import io
 import math
 import timeit
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
-import torch
-import torchvision
-from mmcv.ops import RoIAlign, RoIPool
-from torch import Tensor, nn
 
-from ..compat.ops import roi_pool_bins
 from ..errors import InputError
 from ..files import PathLike, replacing
-from ..inference.found import Found
-from ..inference.onnx_model import INPUT, OUTPUTS, OnnxModel, metadata_for
+from ..inference.found import unmatched
+from ..inference.onnx_model import OnnxModel
 from ..inference.run_data import sample_pixels
 from ..inference.torch_model import TorchModel
-from ..models.layers import replace_modules
-from ..optimize.roi_align import GatherRoIAlign
+from ..inference.tracing import trace
 from ..outputs import check_output
 from ..progress import progress
 from ..runs.folder import RunFolder
@@ -34,58 +24,6 @@ from .int8_search import Judge, judge_by_agreement, judge_by_labels, quantise
 _EXAMPLES = 48
 _CHECKED = 8  # images in which something is found
 _MOST_SCORED = 2000
-
-
-class _PortablePooling(nn.Module):
-    """A RoI layer on torchvision's kernels, for which ONNX has operators."""
-
-    def __init__(self, layer: RoIAlign | GatherRoIAlign | RoIPool) -> None:
-        super().__init__()
-        self.output_size, self.scale = layer.output_size, layer.spatial_scale
-        self.aligning = dict(
-            sampling_ratio=getattr(layer, "sampling_ratio", 0), aligned=getattr(layer, "aligned", True)
-        )
-        if getattr(layer, "pool_mode", "avg") != "avg":
-            raise InputError("a RoIAlign with pool_mode='max' cannot be exported to ONNX")
-        self.takes_maximum = isinstance(layer, RoIPool)
-
-    def forward(self, features: Tensor, rois: Tensor) -> Tensor:
-        if not self.takes_maximum:
-            return torchvision.ops.roi_align(features, rois, self.output_size, self.scale, **self.aligning)
-        bins = torchvision.ops.roi_pool(features, roi_pool_bins(rois, self.scale, *self.output_size), (1, 1))
-        return bins.reshape(-1, *self.output_size, int(features.shape[1])).permute(0, 3, 1, 2)
-
-
-def trace(model: TorchModel) -> onnx.ModelProto:
-    """The model's graph, for one image of any size."""
-    graph = copy.deepcopy(model.graph)
-    assert graph is not None
-    pooling = (RoIAlign, GatherRoIAlign, RoIPool)
-    replace_modules(graph, lambda part: _PortablePooling(part) if isinstance(part, pooling) else None)
-    axes = {INPUT: {0: "height", 1: "width"}} | {name: {0: "detections"} for name in OUTPUTS}
-    file, image = io.BytesIO(), torch.zeros(200, 264, 3, dtype=torch.uint8)
-    with warnings.catch_warnings(record=True) as caught, torch.no_grad():
-        warnings.simplefilter("always")
-        # torch.export cannot follow sizes that depend on the data, so the graph is traced.
-        options: dict[str, Any] = dict(dynamo=False, opset_version=17, dynamic_axes=axes)
-        try:
-            torch.onnx.export(graph.eval(), (image,), file, input_names=[INPUT], output_names=OUTPUTS, **options)  # type: ignore[arg-type]
-        except torch.onnx.OnnxExporterError as error:
-            raise InputError(f"the model cannot be exported to ONNX: {str(error).splitlines()[0]}") from None
-    # mmdet's extractors skip what has no RoIs, and the file would then skip it for every image.
-    if any("roi_extractors" in one.filename and "Python boolean" in str(one.message) for one in caught):
-        raise InputError("the model cannot be exported to ONNX, as its RoI extractor branches on the number of RoIs")
-    traced = onnx.load_from_string(file.getvalue())
-    onnx.helper.set_model_props(traced, metadata_for(model))
-    return traced
-
-
-def unmatched(first: Found, second: Found) -> int:
-    """How many detections of either have no twin in the other, to a quarter of a pixel and 0.005 of score."""
-    twins = np.abs(first.boxes[:, None] - second.boxes).max(2, initial=0) < 0.25
-    twins &= first.labels[:, None] == second.labels
-    twins &= np.abs(first.scores[:, None] - second.scores) < 0.005
-    return int((~twins.any(1)).sum() + (~twins.any(0)).sum())
 
 
 def _check(model: TorchModel, exported: OnnxModel, images: Sequence[np.ndarray], name: Path) -> str:

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 import onnx
-import onnxruntime
 from onnx import NodeProto, helper, numpy_helper
+
+from ..inference.onnx_model import Session, new_session
 
 _SELECTING = ("NonZero", "TopK", "NonMaxSuppression")
 _POOLING_ALL = ("GlobalAveragePool", "ReduceMean")
@@ -67,11 +68,8 @@ def with_nodes(
     return copy
 
 
-def session_of(model: onnx.ModelProto) -> onnxruntime.InferenceSession:
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 3
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    return onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+def session_of(model: onnx.ModelProto, *, threads: int | None = None) -> Session:
+    return new_session(model.SerializeToString(), threads=threads)
 
 
 class Convolutions(NamedTuple):

@@ -1,6 +1,6 @@
 """One image's detections, and what gives them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,10 +44,19 @@ class Found:
         return self[np.argsort(-self.scores, kind="stable")]
 
 
+def unmatched(first: Found, second: Found) -> int:
+    """How many detections of either have no twin in the other, to a quarter of a pixel and 0.005 of score."""
+    twins = np.abs(first.boxes[:, None] - second.boxes).max(2, initial=0) < 0.25
+    twins &= first.labels[:, None] == second.labels
+    twins &= np.abs(first.scores[:, None] - second.scores) < 0.005
+    return int((~twins.any(1)).sum() + (~twins.any(0)).sum())
+
+
 class Model:
     """What the predictor drives: a detector in some runtime."""
 
     classes: dict[str, int]  # name → the id that results carry
+    thresholds: Mapping[str, float] = {}  # name → the least score that gave the best F1 in validation
     tile: int | None = None  # as the run was validated
     scale: float | None = None  # by which it resizes; None if it resizes every image to one size
     batch_pixels = 0  # how much it gains from seeing at once

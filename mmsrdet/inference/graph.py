@@ -165,5 +165,8 @@ class DetectionGraph(nn.Module):
             features = self.detector.extract_features(pixels)
         else:
             features = Features(self.detector.extract_feat(pixels))
-        dense_head, _ = _heads(self.detector)[0]
-        return features, dense_head(features.pyramid)
+        return features, self.dense_head()(features.pyramid)
+
+    def dense_head(self) -> nn.Module:
+        head, _ = _heads(self.detector)[0]
+        return head

@@ -3,7 +3,11 @@
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from ..datasets.windows import Windowed
+
+UNREAD = np.zeros((0, 0, 3), np.uint8)  # the pixels of an image that another rank opened
 
 
 class Opened(NamedTuple):

@@ -3,11 +3,12 @@
 import re
 import signal
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import cv2
 import numpy as np
@@ -24,9 +25,10 @@ from .found import Found, Model
 from .geojson import write_geojson
 from .image_files import find_images, is_video
 from .label_writers import LabelWriter, earlier_data_sets, writer_for
-from .opened import Opened
+from .opened import UNREAD, Opened
 from .predictor import Predictor
 from .prefetch import prefetch, read_ahead
+from .ranks import ALONE, LostRank, Ranks
 from .results_file import ResultsFile
 
 Item = TypeVar("Item")
@@ -34,9 +36,17 @@ _Detected = tuple[Opened, Found]
 
 PICTURE_SIDE = 8192  # a larger image's picture is shrunk to this, which viewers can open
 _PREVIEW_SIDE = 4096  # for an image that is read in windows
-_SHOWN_ABOVE = 0.3  # the least score in pictures and labels, unless one is given
 _FOLDERS = "pictures", "geojson"
 _UNFINISHED = "unfinished.txt"
+
+
+class _Result(NamedTuple):
+    """What the ranks tell each other of an image."""
+
+    number: int
+    name: str
+    orientation: int
+    found: Found
 
 
 def _check_out(out: Path, files: dict[str, Path], overwrite: bool) -> None:
@@ -87,14 +97,26 @@ def _write_behind(write: Callable[[Item], None], items: Iterable[Item]) -> None:
 
 
 class _Prediction:
-    """One command's work. Whatever goes wrong with one file is put in `problems`, and the next is taken."""
+    """One rank's work. Whatever goes wrong with one file is put in `problems`, and the next is taken.
+
+    The ranks share the images, or their tiles if there are fewer images than ranks, and the frames of each video.
+    Each draws the images that it opened. All else is written by the first rank, in the order of one process.
+    """
 
     def __init__(
-        self, predictor: Predictor, files: dict[str, Path], out: Path, *, pictures: bool, labels: LabelWriter | None
+        self,
+        predictor: Predictor,
+        files: dict[str, Path],
+        out: Path,
+        ranks: Ranks,
+        *,
+        pictures: bool,
+        labels: LabelWriter | None,
     ) -> None:
         self.predictor, self.files, self.out, self.pictures, self.labels = predictor, files, out, pictures, labels
-        self.shown_above = _SHOWN_ABOVE if predictor.score_thr is None else predictor.score_thr
         self.images = [name for name in files if not is_video(name)]
+        self.ranks = ranks
+        self.by_image, self.by_tile = (ranks, ALONE) if len(self.images) >= ranks.count else (ALONE, ranks)
         self.last_id = len(self.images)  # frames are numbered after the images
         self.results = ResultsFile(out / "results.json")
         self.done = 0
@@ -102,7 +124,7 @@ class _Prediction:
 
     def run(self) -> None:
         try:
-            _write_behind(self._write_extras, self._detected_images())
+            _write_behind(self._write_extras, self._recorded_images())
             for name in filter(is_video, self.files):
                 with self._reporting(self.files[name], "not done"):
                     self._do_video(name)
@@ -110,6 +132,7 @@ class _Prediction:
         finally:
             if self.labels:
                 self.labels.close()
+        self.problems = list(dict.fromkeys(chain.from_iterable(self.ranks.gather(self.problems, "the end"))))
 
     @contextmanager
     def _reporting(self, path: Path, what: str) -> Iterator[None]:
@@ -128,17 +151,39 @@ class _Prediction:
             return Opened(number, name, path, self.predictor.open(path), orientation=orientation)
         return None
 
-    def _detected_images(self) -> Iterator[_Detected]:
-        futures = progress(prefetch(self._open, enumerate(self.images, 1)), "Images", len(self.images))
+    def _detected(self, numbered: Sequence[tuple[int, str]]) -> Iterator[_Detected]:
+        futures = progress(prefetch(self._open, numbered), "Images", len(numbered))
         readable = filter(None, (future.result() for future in futures))
         for batch in self.predictor.batches(readable, lambda image: image.pixels):
-            for image, found in self._detect_or_report(batch):
-                self.results.add(self._rows(image, found))
-                self.done += 1
+            yield from self._detect_or_report(batch)
+
+    def _recorded_images(self) -> Iterator[_Detected]:
+        """Those that this rank has more to write about, each once its rows are on disk."""
+        numbered = list(self.by_image.share(enumerate(self.images, 1)))
+        opened: dict[int, Opened] = {}
+
+        def own_results() -> Iterator[_Result | None]:
+            numbers = (number for number, _ in numbered)
+            for image, found in self._detected(numbered):
+                while next(numbers) != image.number:
+                    yield None  # an image that failed still has its turn
+                opened[image.number] = image
+                yield _Result(image.number, image.name, image.orientation, found)
+
+        for number, name, orientation, found in filter(None, self.by_image.in_turn(own_results(), "the images")):
+            image = opened.pop(number, None) or Opened(number, name, self.files[name], UNREAD, orientation)
+            self._record([(image, found)])
+            self.done += 1
+            if self.by_tile.leads:
                 yield image, found
 
+    def _record(self, detected: Iterable[_Detected]) -> None:
+        if self.ranks.leads:
+            self.results.add(chain.from_iterable(self._rows(image, found) for image, found in detected))
+
     def _detect(self, batch: Sequence[Opened]) -> list[_Detected]:
-        return list(zip(batch, self.predictor.detect([image.pixels for image in batch]), strict=True))
+        self.by_tile.gather(None, batch[0].name)  # in case some rank could not open an earlier image
+        return list(zip(batch, self.predictor.detect([image.pixels for image in batch], self.by_tile), strict=True))
 
     def _detect_or_report(self, batch: Sequence[Opened]) -> list[_Detected]:
         """If a batch fails, each of its images is tried alone."""
@@ -160,10 +205,10 @@ class _Prediction:
 
         def write(batch: list[_Detected]) -> None:
             for image, found in batch:
-                shown = found.above(self.shown_above)
+                shown = self.predictor.confident(found)
                 if self.labels:
                     self.labels.add(image, shown)
-                if self.pictures:
+                if self.pictures and self.ranks.leads:
                     writer.add(draw_found(image.pixels, shown, self.predictor.classes), image.time)
 
         with (
@@ -171,13 +216,23 @@ class _Prediction:
             closing(VideoWriter(annotated, reader)) as writer,
             closing(read_ahead(self.predictor.batches(frames(), lambda image: image.pixels))) as batches,
         ):
-            _write_behind(write, map(self._record_frames, batches))
+            _write_behind(write, self._recorded_frames(batches, name))
             reader.check_whole()
 
-    def _record_frames(self, batch: Sequence[Opened]) -> list[_Detected]:
-        detected = self._detect(batch)
-        self.results.add(chain.from_iterable(self._rows(image, found) for image, found in detected))
-        return detected
+    def _recorded_frames(self, batches: Iterator[list[Opened]], name: str) -> Iterator[list[_Detected]]:
+        """Every rank decodes all the frames, and detects in its share of the batches."""
+        waiting: deque[list[Opened]] = deque()
+
+        def own_results() -> Iterator[list[Found]]:
+            while group := list(islice(batches, self.ranks.count)):
+                waiting.extend(group)
+                for batch in self.ranks.share(group):
+                    yield self.predictor.detect([image.pixels for image in batch])
+
+        for results in self.ranks.in_turn(own_results(), name):
+            detected = list(zip(waiting.popleft(), results, strict=True))
+            self._record(detected)
+            yield detected
 
     def _rows(self, image: Opened, found: Found) -> Iterator[dict]:
         names, ids = self.predictor.classes, list(self.predictor.model.classes.values())
@@ -199,14 +254,17 @@ class _Prediction:
 
     def _write_extras(self, result: _Detected) -> None:
         image, found = result
+        shown = self.predictor.confident(found)
+        if self.labels:
+            with self._reporting(image.path, "its labels were not written"):
+                pixels = self.predictor.open(image.path) if image.pixels is UNREAD else image.pixels
+                self.labels.add(image._replace(pixels=pixels), shown)
+        if image.pixels is UNREAD:
+            return
         with self._reporting(image.path, "its GeoJSON was not written"):
             as_stored = image.orientation == 1 or not self.predictor.decoding.exif
             if as_stored and is_tiff(image.path) and (raster := RasterValues(image.path)).is_georeferenced:
                 write_geojson(self.out / "geojson" / f"{image.name}.geojson", raster, found, self.predictor.classes)
-        shown = found.above(self.shown_above)
-        if self.labels:
-            with self._reporting(image.path, "its labels were not written"):
-                self.labels.add(image, shown)
         if not self.pictures:
             return
         with self._reporting(image.path, "its picture was not written"):
@@ -224,11 +282,13 @@ def predict_files(
     score_thr: float | None = None,
     tile: int | None = None,
     device: str | None = None,
+    runtime: str = "auto",
     bands: Bands | None = None,
     exif: bool | None = None,
     pictures: bool = True,
     label_format: str | None = None,
     overwrite: bool = False,
+    ranks: Ranks = ALONE,
 ) -> tuple[int, list[str]]:
     """Returns how many images and videos were done, and why each other was not.
 
@@ -236,23 +296,33 @@ def predict_files(
     the end. `label_format` is "yolo", "coco" or "csv".
     """
     out = Path(out).expanduser()
-    files = find_images(sources, videos=True, skip=[out / "pictures", *earlier_data_sets(out)])
-    _check_out(out, files, overwrite)
-    writer = writer_for(label_format) if label_format else None
-    if writer:
-        writer.check(out, overwrite=overwrite)
-    predictor = Predictor(model, score_thr=score_thr, tile=tile, device=device, bands=bands, exif=exif)
+    writer = writer_for(label_format) if label_format and ranks.leads else None
+    with ranks.agreeing("the inputs"):
+        files = find_images(sources, videos=True, skip=[out / "pictures", *earlier_data_sets(out)])
+        if ranks.leads:
+            _check_out(out, files, overwrite)
+        if writer:
+            writer.check(out, overwrite=overwrite)
+        predictor = Predictor(
+            model, score_thr=score_thr, tile=tile, device=device, runtime=runtime, bands=bands, exif=exif
+        )
+    if any(theirs != list(files) for theirs in ranks.gather(list(files), "the names")):
+        raise InputError("the ranks found different files; every machine needs all the inputs, under the same names")
     labels = writer(out, predictor.model.classes) if writer else None
-    work = _Prediction(predictor, files, out, pictures=pictures, labels=labels)
+    work = _Prediction(predictor, files, out, ranks, pictures=pictures, labels=labels)
     total = f"{len(files)} {'files' if any(map(is_video, files)) else 'images'}"
-    write_text(out / _UNFINISHED, f"predict has not finished: results.json may lack some of {total}.\n")
+    if ranks.leads:
+        write_text(out / _UNFINISHED, f"predict has not finished: results.json may lack some of {total}.\n")
     try:
         with _sigterm_interrupts():
             work.run()
     except KeyboardInterrupt:
         work.problems.append(f"interrupted after {work.done} of {total}")
+    except LostRank as error:
+        work.problems.append(f"stopped after {work.done} of {total}, as {error}")
     else:
-        (out / _UNFINISHED).unlink()
-    if not work.results.path.exists():
+        if ranks.leads:
+            (out / _UNFINISHED).unlink()
+    if ranks.leads and not work.results.path.exists():
         work.results.add([])
     return work.done, work.problems

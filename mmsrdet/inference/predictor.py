@@ -15,29 +15,44 @@ from ..datasets.images import from_array, open_image, read_image
 from ..datasets.sizing import WHOLE_SIDE
 from ..datasets.windows import Windowed, size_of
 from ..errors import InputError
+from ..evaluation.thresholds import by_label
 from ..files import PathLike
+from .devices import device_for_torch
 from .found import Found, Model
 from .image_files import is_video
 from .pil_images import pixels_of_pil
 from .prefetch import prefetch
-from .tiling import check_tile, detect_in_tiles
+from .ranks import ALONE, Ranks
+from .tiling import Tiler, check_tile
 
 Image = PathLike | np.ndarray | PIL.Image.Image
 Item = TypeVar("Item")
+
+RUNTIMES = "auto", "torch"
 
 _SMALL_TILE = 512  # in the network's pixels: what fixed caps are sure to have room for
 _CONFIDENT = 0.3
 _CROWD = 5  # fewer confident detections than this have not used up any cap
 
 
-def open_model(path: PathLike, device: str | None = None) -> Model:
+def open_model(path: PathLike, device: str | None = None, runtime: str = "auto") -> Model:
+    """The options are `Predictor`'s."""
+    if runtime not in RUNTIMES:
+        raise InputError(f"the runtime {runtime!r} is not one of {', '.join(RUNTIMES)}")
     if Path(path).suffix.lower() == ".onnx":
         from .onnx_model import OnnxModel
 
+        if runtime == "torch":
+            raise InputError(f"{path}: an ONNX file cannot run in PyTorch; give its run folder")
         return OnnxModel(path, device)
+
     from ..runs.folder import RunFolder
 
     run = RunFolder.open(path)
+    if runtime == "auto" and str(device or device_for_torch()) == "cpu":
+        from .kept_graph import quickest_on_cpu
+
+        return quickest_on_cpu(run)
 
     from .torch_model import TorchModel
 
@@ -49,7 +64,7 @@ def load_image(image: PathLike | np.ndarray, decoding: Decoding = PLAIN) -> np.n
     return from_array(image, decoding) if isinstance(image, np.ndarray) else read_image(image, decoding)
 
 
-def _confident(found: Found) -> int:
+def _count_sure(found: Found) -> int:
     return int((found.scores >= _CONFIDENT).sum())
 
 
@@ -59,11 +74,12 @@ class Predictor:
     An array may have any depth. It is grey, BGR or BGRA as OpenCV reads it, or has more bands.
 
     Args:
-        model: a finished run folder or an exported `.onnx` file.
+        model: a run folder, one of its checkpoints or an exported `.onnx` file.
         score_thr: the least score of a detection. By default, all that the model gives are kept, as AP needs.
-        tile: the side of the tiles, in the image's pixels. By default, as the run was validated, and otherwise
+        tile: the longest side of a tile, in the image's pixels. By default, as the run was validated, and otherwise
             only for images that are too large to see whole.
         device: such as "cpu" or "cuda:0". By default a GPU, if the runtime has one.
+        runtime: "torch" runs a run in PyTorch. By default it runs in ONNX Runtime on the CPU, if it can.
         bands: the three bands to use as red, green and blue, counted from 1. By default, as in training.
         exif: whether to turn a file or a PIL image as its EXIF orientation says. By default, as in training.
     """
@@ -75,6 +91,7 @@ class Predictor:
         score_thr: float | None = None,
         tile: int | None = None,
         device: str | None = None,
+        runtime: str = "auto",
         bands: Bands | None = None,
         exif: bool | None = None,
     ) -> None:
@@ -83,7 +100,7 @@ class Predictor:
         if score_thr is not None and not 0 <= score_thr <= 1:
             raise InputError(f"score_thr must be from 0 to 1, not {score_thr}")
         self.score_thr = score_thr
-        self.model = open_model(model, device) if isinstance(model, str | os.PathLike) else model
+        self.model = open_model(model, device, runtime) if isinstance(model, str | os.PathLike) else model
         self.tile = tile or self.model.tile
         trained = self.model.decoding
         self.decoding = replace(trained, bands=bands or trained.bands, exif=trained.exif if exif is None else exif)
@@ -91,6 +108,12 @@ class Predictor:
     @property
     def classes(self) -> tuple[str, ...]:
         return tuple(self.model.classes)
+
+    def confident(self, found: Found) -> Found:
+        """The detections that pictures show: those from `score_thr`, or else from their class's best-F1 threshold."""
+        if self.score_thr is not None:
+            return found.above(self.score_thr)
+        return found[found.scores >= by_label(self.model.thresholds, self.classes)[found.labels]]
 
     @overload
     def __call__(self, images: Image) -> Found: ...  # type: ignore[overload-overlap]
@@ -138,18 +161,18 @@ class Predictor:
         if batch:
             yield batch
 
-    def detect(self, batch: Sequence[Windowed]) -> list[Found]:
-        """The detections in opened images of one size."""
-        results = self._detect_all(batch)
+    def detect(self, batch: Sequence[Windowed], ranks: Ranks = ALONE) -> list[Found]:
+        """The detections in opened images of one size. The `ranks` all have these images, and share their tiles."""
+        results = self._detect_all(batch, ranks)
         return results if self.score_thr is None else [found.above(self.score_thr) for found in results]
 
     def _without_pil(self, image: Image) -> PathLike | np.ndarray:
         return pixels_of_pil(image, exif=self.decoding.exif) if isinstance(image, PIL.Image.Image) else image
 
-    def _detect_all(self, batch: Sequence[Windowed]) -> list[Found]:
+    def _detect_all(self, batch: Sequence[Windowed], ranks: Ranks) -> list[Found]:
         width, height = size_of(batch[0])
         if tile := self._tile_for(width, height):
-            return [self._in_tiles(image, tile) for image in batch]
+            return [self._in_tiles(image, tile, ranks) for image in batch]
         results = self.model([image[:, :] for image in batch])
         return [self._past_fixed_caps(image, found) for image, found in zip(batch, results, strict=True)]
 
@@ -167,8 +190,8 @@ class Predictor:
             return None
         return round((_SMALL_TILE if self.model.fixed_caps else TILE_SIDE) / scale)
 
-    def _in_tiles(self, image: Windowed, tile: int) -> Found:
-        return detect_in_tiles(self.model, image, tile, batch=self._batch_size(tile, tile))
+    def _in_tiles(self, image: Windowed, tile: int, ranks: Ranks = ALONE) -> Found:
+        return Tiler(self.model, tile, self._batch_size(tile, tile), ranks)(image)
 
     def _past_fixed_caps(self, image: Windowed, found: Found) -> Found:
         """`found`, unless small tiles show that the model's caps have cut it short.
@@ -178,7 +201,7 @@ class Predictor:
         (width, height), scale = size_of(image), self.model.scale
         if self.tile or not self.model.fixed_caps or not scale:
             return found
-        if width * height * scale**2 <= 1.5 * _SMALL_TILE**2 or _confident(found) < _CROWD:
+        if width * height * scale**2 <= 1.5 * _SMALL_TILE**2 or _count_sure(found) < _CROWD:
             return found
         in_tiles = self._in_tiles(image, round(_SMALL_TILE / scale))
-        return in_tiles if _confident(in_tiles) > 1.05 * _confident(found) + 2 else found
+        return in_tiles if _count_sure(in_tiles) > 1.05 * _count_sure(found) + 2 else found

@@ -50,7 +50,7 @@ class TorchModel(Model):
 
     @classmethod
     def of_run(cls, run: RunFolder, device: str | None = None) -> "TorchModel":
-        """A finished run's model, made as quick as it can be for inference."""
+        """A run's model, made as quick as it can be for inference."""
         cfg = run.config()
         with warming_up() if cfg.get("accelerate") else nullcontext():
             detector = load_model(run)
@@ -65,7 +65,7 @@ class TorchModel(Model):
         except (RuntimeError, AssertionError) as error:
             raise InputError(f"the device {device!r} cannot be used: {error}") from None
         model = cls(detector, run.test_pipeline(), run.classes(), run.tile())
-        model.decoding = run.decoding()
+        model.decoding, model.thresholds = run.decoding(), run.thresholds()
         return model
 
     @torch.inference_mode()

@@ -7,9 +7,9 @@ from helpers import CONFIGS, one_stage_config, tiny_config, untrained_run, varia
 
 from mmsrdet.engine.config import load_config
 from mmsrdet.errors import InputError
-from mmsrdet.export import onnx_file
-from mmsrdet.export.onnx_file import export_onnx, unmatched
-from mmsrdet.inference import Found, Predictor
+from mmsrdet.export.onnx_file import export_onnx
+from mmsrdet.inference import Found, Predictor, tracing
+from mmsrdet.inference.found import unmatched
 
 HUNDREDS = {"model.test_cfg.rpn.max_per_img": 600, "model.test_cfg.rcnn.max_per_img": 500}
 SR, FAST = "sr/sr_r18.py", "sr/sr_fast_r18.py"
@@ -33,8 +33,8 @@ CASES = {
 
 
 def assert_the_file_matches(run, least):
-    predictor, rng = Predictor(run.path, device="cpu"), np.random.default_rng(0)
-    model = onnx_file.trace(predictor.model)
+    predictor, rng = Predictor(run.path, device="cpu", runtime="torch"), np.random.default_rng(0)
+    model = tracing.trace(predictor.model)
     assert {node.domain for node in model.graph.node} == {""}
     session = onnxruntime.InferenceSession(model.SerializeToString())
     assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == ["a", "b", "c"]
@@ -71,8 +71,8 @@ def test_an_extractor_that_would_be_traced_for_one_image_is_refused(base_run, tm
 
 
 def test_a_file_that_differs_from_pytorch_is_not_kept(base_run, tmp_path, monkeypatch):
-    pool = onnx_file._PortablePooling.forward
-    monkeypatch.setattr(onnx_file._PortablePooling, "forward", lambda *args: pool(*args) * 9)
+    pool = tracing._PortablePooling.forward
+    monkeypatch.setattr(tracing._PortablePooling, "forward", lambda *args: pool(*args) * 9)
     with pytest.raises(InputError, match="detections differ"):
         export_onnx(base_run, tmp_path / "model.onnx")
     assert not list(tmp_path.iterdir())

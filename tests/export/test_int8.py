@@ -13,9 +13,11 @@ from mmsrdet.engine.config import load_config
 from mmsrdet.errors import InputError
 from mmsrdet.export import int8_search, onnx_graph
 from mmsrdet.export.int8 import Quantiser
-from mmsrdet.export.onnx_file import export_onnx, trace, unmatched
+from mmsrdet.export.onnx_file import export_onnx
 from mmsrdet.inference import Predictor
+from mmsrdet.inference.found import unmatched
 from mmsrdet.inference.run_data import score_on_validation
+from mmsrdet.inference.tracing import trace
 from mmsrdet.runs.checkpoints import read_checkpoint, write_checkpoint
 
 
@@ -84,7 +86,9 @@ def test_nothing_is_written_if_no_choice_of_layers_is_good_enough(fragile_run, t
 
 
 def test_the_rewrites_keep_shuffledets_boxes(scenes, tmp_path):
-    predictor = Predictor(untrained_run(load_config(CONFIGS / "imitation/light.py"), tmp_path).path, device="cpu")
+    predictor = Predictor(
+        untrained_run(load_config(CONFIGS / "imitation/light.py"), tmp_path).path, device="cpu", runtime="torch"
+    )
     model = trace(predictor.model)
     onnx_graph.put_relu_before_max_pool(model.graph)
     onnx_graph.turn_average_pools_into_convolutions(model)

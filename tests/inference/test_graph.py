@@ -15,10 +15,11 @@ from torch import nn
 
 from mmsrdet.engine.config import load_config
 from mmsrdet.engine.models import load_model
-from mmsrdet.export.onnx_file import trace, unmatched
 from mmsrdet.export.onnx_graph import session_of
 from mmsrdet.inference import Found, Predictor
+from mmsrdet.inference.found import unmatched
 from mmsrdet.inference.graph import why_no_graph
+from mmsrdet.inference.tracing import trace
 from mmsrdet.models.detections import ScoredBoxes
 from mmsrdet.models.sr.roi_head import SRRoIHead
 from mmsrdet.optimize import process
@@ -42,7 +43,7 @@ def by_its_own_predict(detector):
 
 
 def assert_graph_gives(expected, run):
-    model = Predictor(run.path, device="cpu").model
+    model = Predictor(run.path, device="cpu", runtime="torch").model
     assert model.no_graph is None and len(expected) > 10 and unmatched(model([IMAGE])[0], expected) == 0
 
 
@@ -63,7 +64,7 @@ def test_a_pipeline_that_pads_gives_mmdets_boxes_in_the_file_too(pad, tmp_path):
     detector = init_detector(run.config_file, str(run.weights), palette="random", device="cpu")
     expected = as_found(inference_detector(detector, IMAGE).pred_instances)
     assert_graph_gives(expected, run)
-    exported = session_of(trace(Predictor(run.path, device="cpu").model))
+    exported = session_of(trace(Predictor(run.path, device="cpu", runtime="torch").model))
     assert unmatched(Found(*exported.run(None, {"image_bgr": IMAGE})), expected) == 0
 
 
@@ -132,14 +133,16 @@ def test_a_subclass_that_predicts_differently_is_never_missed(tmp_path):
     plain = by_its_own_predict(load_model(run))
     halved = Found(plain.boxes, plain.scores / 2, plain.labels)
 
-    model = Predictor(variant(run, tmp_path / "a", {"model.roi_head.type": "HalvesInPredict"}).path, device="cpu").model
+    model = Predictor(
+        variant(run, tmp_path / "a", {"model.roi_head.type": "HalvesInPredict"}).path, device="cpu", runtime="torch"
+    ).model
     assert model.no_graph == "its HalvesInPredict has its own `predict` and no `detect` to match"
     assert unmatched(model([IMAGE])[0], halved) == 0 < unmatched(plain, halved)
 
     run = variant(run, tmp_path / "b", {"model.roi_head.type": "HalvesInDetect"})
     assert_graph_gives(halved, run)
     assert unmatched(by_its_own_predict(load_model(run)), halved) == 0
-    exported = session_of(trace(Predictor(run.path, device="cpu").model))
+    exported = session_of(trace(Predictor(run.path, device="cpu", runtime="torch").model))
     assert unmatched(Found(*exported.run(None, {"image_bgr": IMAGE})), halved) == 0
 
 
@@ -178,5 +181,5 @@ def test_the_predictor_leaves_the_process_as_it_was(base_run, monkeypatch):
     for name in process._KERNEL_CACHES:
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setattr(process, "ctypes", None)  # through which malloc would be set
-    Predictor(base_run.path, device="cpu")(IMAGE)
+    Predictor(base_run.path, device="cpu", runtime="torch")(IMAGE)
     assert os.environ.keys().isdisjoint(process._KERNEL_CACHES)

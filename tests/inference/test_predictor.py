@@ -13,8 +13,8 @@ from torch import nn
 from mmsrdet.engine.training import train
 from mmsrdet.errors import InputError
 from mmsrdet.evaluation.results import read_results
-from mmsrdet.export.onnx_file import unmatched
 from mmsrdet.inference import Found, Predictor
+from mmsrdet.inference.found import unmatched
 from mmsrdet.inference.graph import resized_shape
 from mmsrdet.inference.sahi_model import SahiModel
 from mmsrdet.optimize.folding import fold_batch_norm
@@ -39,7 +39,7 @@ def by_mmdet(run, image):
 def test_the_predictor_gives_mmdets_boxes(name, options, scenes, tmp_path):
     run = untrained_run(tiny_config(name, options), tmp_path)
     cv2.imwrite(str(image := tmp_path / "odd.png"), cv2.imread(str(scenes / "images/val_000001.jpg"))[:91, :117])
-    predictor = Predictor(run.path, device="cpu")
+    predictor = Predictor(run.path, device="cpu", runtime="torch")
     ours, theirs = predictor(image), by_mmdet(run, image)
     assert len(theirs) > 10 and unmatched(ours, theirs) == 0
     assert (np.diff(ours.scores) <= 0).all()
@@ -94,7 +94,7 @@ def test_a_convolution_that_two_layers_read_is_not_folded():
 
 
 def test_paths_arrays_lists_and_batches_agree(fast_run, scenes):
-    predictor, paths = Predictor(fast_run.path), sorted(scenes.glob("images/val*"))
+    predictor, paths = Predictor(fast_run.path, runtime="torch"), sorted(scenes.glob("images/val*"))
     images = [*paths[:3], cv2.imread(str(paths[3]))[:70], cv2.imread(str(paths[0]), cv2.IMREAD_GRAYSCALE)]
     singly = [predictor(image) for image in images]
     predictor.model.batch_pixels = 2 * 128 * 96

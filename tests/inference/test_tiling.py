@@ -51,7 +51,7 @@ def test_a_very_large_image_is_tiled_unasked_and_blank_tiles_are_skipped():
     assert Predictor(model)(np.full((2600, 2600), 255, np.uint8)).boxes.shape == (0, 4)
     assert model.batches == []
     assert_each_once(Predictor(model)(painted((2600, 2600), [box])), [box])
-    assert model.batches == [[(768, 768)]] * 2  # one tile of sixteen, and the shrunk image
+    assert model.batches == [[(704, 704)], [(768, 768)]]  # one tile of sixteen, and the shrunk image
 
 
 def test_a_model_with_fixed_caps_finds_every_object_of_a_large_crowded_image():

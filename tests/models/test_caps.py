@@ -10,8 +10,9 @@ from helpers import variant
 from mmsrdet.engine.config import load_config
 from mmsrdet.engine.testing import score_checkpoint
 from mmsrdet.evaluation.boxes import overlaps
-from mmsrdet.export.onnx_file import trace, unmatched
 from mmsrdet.inference import Predictor
+from mmsrdet.inference.found import unmatched
+from mmsrdet.inference.tracing import trace
 from mmsrdet.models.caps import cap_factor, with_grown_caps
 from mmsrdet.runs.cap_area import area_of_run, settle_cap_area
 from mmsrdet.runs.config_files import write_config
@@ -54,7 +55,7 @@ def test_a_large_images_objects_are_found_by_the_graph_the_file_and_validation(d
         variant(detecting_run, tmp_path / name, FEW | {"model.test_cfg.cap_area": area})
         for name, area in [("grown", 64**2), ("fixed", None)]
     )
-    model, limited = (Predictor(run.path, device="cpu").model for run in (grown, fixed))
+    model, limited = (Predictor(run.path, device="cpu", runtime="torch").model for run in (grown, fixed))
     assert len(limited([image])[0]) == 6 and recall(truth, model([image])[0].boxes) > 0.95
     assert unmatched(model([image[:64, :64]])[0], limited([image[:64, :64]])[0]) == 0
 
@@ -67,7 +68,7 @@ def test_a_large_images_objects_are_found_by_the_graph_the_file_and_validation(d
 
 def test_caps_grow_for_a_model_that_the_graph_cannot_express(detecting_run, mosaic, tmp_path):
     options = FEW | {"model.test_cfg.cap_area": 64**2, "model.test_cfg.rcnn.nms.type": "soft_nms"}
-    model = Predictor(variant(detecting_run, tmp_path / "run", options).path, device="cpu").model
+    model = Predictor(variant(detecting_run, tmp_path / "run", options).path, device="cpu", runtime="torch").model
     assert model.no_graph and recall(mosaic[1], model([mosaic[0]])[0].boxes) > 0.95
     assert model.detector.roi_head.test_cfg.max_per_img == 6
 
@@ -81,7 +82,7 @@ def test_a_run_that_records_no_area_takes_it_from_its_validation_boxes(detecting
     truth["images"][0]["boxes"][0][1:5] = 630, 0, 640, 10
     truth["images"][1]["boxes"][0][1:5] = 0, 490, 10, 500
     old.truth.write_text(json.dumps(truth))
-    assert area_of_run(old) == Predictor(old.path, device="cpu").model.graph.cap_area == 640 * 500
+    assert area_of_run(old) == Predictor(old.path, device="cpu", runtime="torch").model.graph.cap_area == 640 * 500
 
 
 def test_caps_stay_fixed_where_every_image_is_resized_to_one_size():

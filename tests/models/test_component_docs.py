@@ -13,9 +13,9 @@ from mmengine import Config
 from mmengine import registry as mmengine_registry
 
 from mmsrdet.datasets import readers
-from mmsrdet.export.onnx_file import trace
 from mmsrdet.export.onnx_graph import session_of
 from mmsrdet.inference import Predictor
+from mmsrdet.inference.tracing import trace
 
 # What the model that holds a part passes to it, and what every mmdet module takes.
 NOT_FOR_USERS = {"channels", "sub_channels", "sub_stride", "roi_size", "init_cfg", "train_cfg", "test_cfg"}
@@ -71,7 +71,7 @@ def test_the_example_generator_and_head_train_and_export(examples, tmp_path):
     cfg.merge_from_dict({"model.roi_head.generator": dict(_delete_=True, type="LinearGenerator")})
     model = model_of(cfg)
     assert reached(model, model.loss(*batch(MIXED_BOXES))["loss_content"]) == {"roi_head.generator.detail.weight"}
-    session = session_of(trace(Predictor(untrained_run(cfg, tmp_path).path, device="cpu").model))
+    session = session_of(trace(Predictor(untrained_run(cfg, tmp_path).path, device="cpu", runtime="torch").model))
     image = np.random.default_rng(0).integers(0, 256, (96, 128, 3), np.uint8)
     x1, y1, x2, y2 = session.run(["boxes"], {"image_bgr": image})[0].T
     assert len(x1) > 5 and (y2 - y1 > x2 - x1).all()
