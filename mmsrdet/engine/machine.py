@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from functools import cache
 from typing import NamedTuple
 
 from ..optimize.cores import usable_cores
@@ -41,6 +42,7 @@ def _first_gpu() -> Gpu:
     return Gpu(found.name, found.total_memory, (found.major, found.minor))
 
 
+@cache
 def this_machine() -> Machine:
     return Machine(
         cores=usable_cores(),

@@ -6,7 +6,6 @@ for that, and takes fewer optimiser steps only where there are plenty.
 
 import copy
 import math
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from mmengine import Config
@@ -14,9 +13,8 @@ from mmengine import Config
 from ..datasets.cells import count_samples
 from ..engine.machine import Machine
 from ..runs.config_files import read_config, walk
-from .recipe_types import Settings, TrainingData
+from .recipe_types import SHIPPED_CONFIGS, Settings, TrainingData
 
-_CONFIGS = Path(__file__).parents[1] / ".mim" / "configs"
 _MANY_CORES = 8
 _CORE_PIXELS = 3 * 256**2 // 4  # of a batch, to give each core work
 _GPU_BYTES_A_PIXEL = 4096  # about twice what Faster R-CNN with ResNet-50 and an FPN is published to take in float32
@@ -25,7 +23,7 @@ _MOST_GROWTH_ON_CPU, _MOST_GROWTH_ON_GPU = 4, 8
 _LEAST_BATCHES = 8  # in one pass over the data
 _ENOUGH_STEPS = 6000
 _MOST_RATE_GROWTH = 2.0
-_MOST_WORKERS = 8
+_MOST_WORKERS, _MOST_SCORING_WORKERS = 8, 2
 _STEPS_A_WORKER = 5  # in an epoch, to be worth starting it
 _BYTES_IN_TRANSIT = 4 * 3  # of each pixel of a batch, for each worker: four batches of three channels
 
@@ -92,7 +90,7 @@ def _merged(overrides: dict[str, Any], base: dict[str, Any]) -> dict[str, Any]:
 def _whole(settings: Settings) -> Config:
     """The config that `settings` stand for, but for its model."""
     own = copy.deepcopy(settings.others | dict(train_dataloader=settings.train_loader))
-    return Config(Config._merge_a_into_b(own, read_config(_CONFIGS / settings.parent).to_dict()))
+    return Config(Config._merge_a_into_b(own, read_config(SHIPPED_CONFIGS / settings.parent).to_dict()))
 
 
 def _schedule_of(cfg: Config, data: TrainingData, scale: float, length: float) -> Schedule:
@@ -131,6 +129,12 @@ def fit_to_machine(settings: Settings, data: TrainingData, machine: Machine, *, 
     return settings._replace(
         train_loader=_merged(loader, settings.train_loader), others=_merged(others, settings.others)
     )
+
+
+def scoring_loader(settings: Settings) -> dict[str, Any]:
+    """What the validation and test loaders of fitted settings add to their parent's."""
+    workers = min(settings.train_loader["num_workers"], _MOST_SCORING_WORKERS)
+    return dict(num_workers=workers) if workers else {}
 
 
 def describe_choices(settings: Settings, machine: Machine) -> str:
