@@ -312,6 +312,15 @@ Models:
 - Name: sr_fast_imitation
   In Collection: Feature imitation
   Config: configs/imitation/sr_fast_imitation.py
+- Name: sr_fast_m_taught
+  In Collection: Feature imitation
+  Config: configs/imitation/sr_fast_m_taught.py
+- Name: sr_fast_n_taught
+  In Collection: Feature imitation
+  Config: configs/imitation/sr_fast_n_taught.py
+- Name: sr_fast_s_taught
+  In Collection: Feature imitation
+  Config: configs/imitation/sr_fast_s_taught.py
 - Name: vgg16_to_vgg11_voc
   In Collection: Feature imitation
   Config: configs/imitation/vgg16_to_vgg11_voc.py

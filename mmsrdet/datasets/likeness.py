@@ -1,11 +1,14 @@
 """Which images are copies of each other, and which show the same scene. Records must have been checked."""
 
 import filecmp
+import functools
 import os
 import re
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import pairwise, product
+from operator import itemgetter
 
 import cv2
 import numpy as np
@@ -18,6 +21,8 @@ from .windows import size_of, thumbnail
 
 # Correlations of thumbnails. Unrelated images of one data set stay under the first.
 _SAME_SCENE, _SAME_ORIGINAL, _NEXT_FRAME = 0.96, 0.9, 0.8
+_LIKENESS_NOISE = 2e-4  # by which saving an image again moves such a correlation
+_CUTS = (0, 0), (1, 1), (2, 2), (0, 2), (2, 0)  # of a thumbnail's 32 pixels, from the two ends of a side
 _VIDEO_WORDS = {"frame", "frames", "mp", "avi", "mov", "mkv", "clip", "video", "vid", "seq", "sequence"}
 _ROWS = 256  # images that are compared with all others at once
 _CANDIDATES = 3  # training images that a validation image is compared with pixel by pixel
@@ -76,10 +81,15 @@ def _same_pixels(first: Record, second: Record) -> bool:
     return bool(agreeing.sum() >= 0.8 * clear.sum() and (converted or clear.sum() >= 0.1 * clear.size))
 
 
+def _turned(small: np.ndarray) -> list[np.ndarray]:
+    """Under each of the eight flips and quarter turns."""
+    return [np.rot90(side, turns) for side in (small, small.T) for turns in range(4)]
+
+
 def _augmented_copy(first: Record, second: Record) -> bool:
     """Whether the two look alike under some flip or quarter turn."""
-    turned = [np.rot90(side, turns) for side in (_small(first), _small(first).T) for turns in range(4)]
-    return bool((_unit_vectors(np.array(turned)) @ _unit_vectors(_small(second)[None])[0]).max() >= _SAME_ORIGINAL)
+    turned = np.array(_turned(_small(first)))
+    return bool((_unit_vectors(turned) @ _unit_vectors(_small(second)[None])[0]).max() >= _SAME_ORIGINAL)
 
 
 def copies_in(scored: Sequence[Record], training: Sequence[Record]) -> Iterator[tuple[Record, Record]]:
@@ -126,8 +136,79 @@ def _are_neighbours(first: Record, second: Record, home: str) -> bool:
     # Only names under `home`, the folder of all the images, count: moving the data must not change its holdout.
     if _VIDEO_WORDS.intersection(words_of(_name_of(first).removeprefix(home))):
         return True
+    return _look_like_neighbours(first, second)
+
+
+def _look_like_neighbours(first: Record, second: Record) -> bool:
     centre = _small(second)[5:-5, 5:-5]  # the camera may have moved
     return centre.std() > 0 and cv2.matchTemplate(_small(first), centre, cv2.TM_CCOEFF_NORMED).max() >= _NEXT_FRAME
+
+
+def _altered(record: Record) -> list[np.ndarray]:
+    """Its thumbnail flipped and turned, and with a little cut from its edges."""
+    small = _small(record)
+    cuts = [slice(start, 32 - end) for start, end in _CUTS]
+    cut = [cv2.resize(small[rows, columns], small.shape) for rows, columns in product(cuts, cuts)]
+    return [*_turned(small), *cut]
+
+
+def _best_likeness(vectors: np.ndarray, others: Sequence[Record]) -> np.ndarray:
+    """(N,) each unit vector's highest correlation with the thumbnail of any of `others`."""
+    best = np.full(len(vectors), -1.0)
+    for start in range(0, len(others), _ROWS):
+        known = _unit_vectors(np.array(list(map(_small, others[start : start + _ROWS]))))
+        best = np.maximum(best, (vectors @ known.T).max(1))
+    return best
+
+
+def _look_alikes(
+    records: Sequence[Record], held_out: Sequence[Record], training: Sequence[Record]
+) -> Iterator[tuple[Record, Record]]:
+    vectors = _unit_vectors(np.array(list(map(_small, records))))
+    for start in progress(range(0, len(held_out), _ROWS), "Looking for near-duplicates"):
+        some = held_out[start : start + _ROWS]
+        altered = np.array(list(map(_altered, some)))
+        forms = _unit_vectors(altered.reshape(-1, 32, 32)).reshape(*altered.shape[:2], -1).swapaxes(0, 1)
+        likeness = functools.reduce(np.maximum, (vectors @ form.T for form in forms))
+        # All the frames of a still camera are alike. Those that are less so than a training image give nothing away.
+        least = np.maximum(_best_likeness(forms[0], training) - _LIKENESS_NOISE, _SAME_SCENE)
+        for place in np.flatnonzero((likeness >= least).any(1)):
+            yield records[place], some[(likeness[place] - least).argmax()]
+
+
+def _neighbouring_frames(
+    records: Sequence[Record], held_out: Sequence[Record], training: Sequence[Record]
+) -> Iterator[tuple[Record, Record]]:
+    """Those whose nearest labelled frame by name, in whatever folder, is a held-out one that looks much the same."""
+    series: dict[str, list[tuple[int, bool, Record]]] = defaultdict(list)
+    for is_trained_on, labelled in enumerate((held_out, training)):
+        for record in labelled:
+            name, number = frame_order(record)
+            series[os.path.basename(name)].append((number, bool(is_trained_on), record))
+    for frames in series.values():
+        frames.sort(key=itemgetter(0))
+    for record in records:
+        name, number = frame_order(record)
+        frames = series[os.path.basename(name)]
+        first, last = (bisect(frames, number, key=itemgetter(0)) for bisect in (bisect_left, bisect_right))
+        if around := frames[max(first - 1, 0) : last + 1]:
+            _, is_trained_on, nearest = min(around, key=lambda frame: (abs(frame[0] - number), frame[1]))
+            if not is_trained_on and _look_like_neighbours(record, nearest):
+                yield record, nearest
+
+
+def near_duplicates_in(
+    records: Sequence[Record], held_out: Sequence[Record], training: Sequence[Record]
+) -> Iterator[tuple[Record, Record]]:
+    """Those of `records` that would show training a `held_out` image, each with that image and perhaps repeatedly.
+
+    They are its copies, also flipped, turned, toned or trimmed, and the frames next to it in a video.
+    """
+    held_out, training = ([one for one in known if one.thumbnail is not None] for known in (held_out, training))
+    if records:
+        yield from copies_in(records, held_out)
+        yield from _look_alikes(records, held_out, training)
+        yield from _neighbouring_frames(records, held_out, training)
 
 
 class _Groups:

@@ -26,6 +26,8 @@ def refuse_stages(cfg: Config) -> None:
     # Another project may have a variable of that name, for its backbone.
     if isinstance(stages, dict) and any(isinstance(stage, dict) for stage in stages.values()):
         raise InputError(f"`stages` needs mmsrdet's runner, and this one would ignore it; {_ADVICE}")
+    if isinstance(cfg.get("unlabelled"), dict) and "images" in cfg.unlabelled:
+        raise InputError(f"`unlabelled` needs mmsrdet's runner, and this one would ignore it; {_ADVICE}")
 
 
 @RUNNERS.register_module()

@@ -20,6 +20,7 @@ from .config import stage_configs
 from .continuing import check_continues, continued_weights
 from .data_checks import check_data, labels_in
 from .models import build_model, check_same_conventions
+from .unlabelled import check_unlabelled
 
 
 @dataclass(frozen=True)
@@ -119,6 +120,8 @@ def checked(cfg: Config, resumed: RunFolder | None = None) -> Plan:
         if training := labels_in(stages[name], ["train"]):
             settle_cap_area(stages[name], partial(usual_area, training[0]))
         _check_model(stages[name], reused.get(name))
+        if name in fresh:
+            check_unlabelled(stages[name])
     if continued:
         check_continues(continued, stages[next(reversed(stages))])
     return Plan(cfg, stages, reused, load_from, continued)

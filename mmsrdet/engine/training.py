@@ -21,12 +21,13 @@ from .data_checks import data_digest
 from .device import on_default_device
 from .plan import Plan, checked
 from .runner import StageRunner, start_processes
+from .unlabelled import with_unlabelled
 from .validation import clean_metrics
 
 
 def _train_stage(plan: Plan, name: str, stage: RunFolder, previous: RunFolder | None, launcher: str) -> None:
     cfg = plan.stages[name]
-    runner = StageRunner.for_stage(cfg, stage.path, launcher)
+    runner = StageRunner.for_stage(with_unlabelled(cfg, stage.path), stage.path, launcher)
     runner.share_of_run = plan.share_of(name)
     if checkpoint := stage.latest_checkpoint():
         runner.resume_from(checkpoint)

@@ -27,6 +27,7 @@ from ..evaluation.thresholds import best_thresholds, by_label
 from ..files import write_json
 from ..progress import progress
 from ..runs.folder import RunFolder, decoding_in
+from ..runs.teachers import check_knows_classes, check_same_bands
 from .found import Found
 from .image_files import find_images, is_video
 from .predictor import Predictor
@@ -50,16 +51,6 @@ def unlabelled_in(folder: str, known: Known, megapixels: float, decoding: Decodi
     if videos:
         labels.notes[VIDEOS] = videos
     return labels
-
-
-def check_knows_classes(teacher: RunFolder, classes: Sequence[str]) -> None:
-    """The teacher may have more classes, and in any order."""
-    known = list(teacher.classes())
-    if unknown := [name for name in classes if name not in known]:
-        raise InputError(
-            f"{teacher.path}: the teacher does not know {', '.join(map(repr, unknown[:12]))}; its classes are "
-            f"{', '.join(map(repr, known[:12]))}{', ...' * (len(known) > 12)}. Train it on this data first"
-        )
 
 
 def _detect(predictor: Predictor, records: Sequence[Record], classes: Sequence[str], title: str) -> list[Found]:
@@ -147,6 +138,7 @@ class UnlabelledImages:
         for line in note_lines(self._chosen(cfg).notes):
             print_log(line, "current")
         check_knows_classes(teacher, cfg.classes)
+        check_same_bands(teacher, decoding_in(cfg).bands)
 
     def _thresholds(self, predictor: Predictor, labelled: Labels) -> np.ndarray:
         classes = list(labelled.classes)

@@ -1,7 +1,6 @@
 """`new_config --from`: a trained run's own model, with a recipe's pipelines and schedule for the new data."""
 
 import os
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..engine.classes import class_counts
@@ -11,9 +10,8 @@ from ..runs.config_files import of_type, read_config, walk
 from ..runs.folder import RunFolder, read_migrated
 from ..runs.stages import stage_config, stage_names
 from .fast_recipe import SIZES
-from .recipe_types import Request, Settings, TrainingData, detection_limit
+from .recipe_types import SHIPPED_CONFIGS, Request, Settings, TrainingData, detection_limit
 
-_CONFIGS = Path(__file__).parents[1] / ".mim" / "configs"
 _LIMITS = ("nms_pre", "max_per_img")
 
 
@@ -44,7 +42,7 @@ def _recipe_of(model: dict[str, Any]) -> str:
 def _size_of(model: dict[str, Any]) -> str | None:
     """The size of sr-fast that has this backbone, if any."""
     for size in SIZES:
-        shipped = read_config(_CONFIGS / "sr" / f"sr_fast_{size}.py").model.backbone
+        shipped = read_config(SHIPPED_CONFIGS / "sr" / f"sr_fast_{size}.py").model.backbone
         if all(model["backbone"].get(key) == shipped.get(key) for key in ("type", "name", "depth")):
             return size
     return None

@@ -12,6 +12,7 @@ from ..datasets.records import Labels
 from ..datasets.sizing import Sizing
 from ..datasets.source import Source, labels_of
 from ..datasets.splits import Splits, choose_splits
+from ..engine.machine import this_machine
 from ..errors import InputError, raise_all
 from ..files import PathLike, write_text
 from ..outputs import check_output
@@ -19,8 +20,10 @@ from ..runs.config_files import assignment
 from ..runs.folder import RunFolder
 from .fast_recipe import SIZES
 from .from_run import StartingRun
+from .machine_settings import describe_choices, fit_to_machine, scoring_loader
 from .recipe_types import RECIPE_NAMES, Request, Settings, TrainingData
 from .recipes import settings_for
+from .teaching import Teaching, check_teaching
 
 _MOST_MINUTES = 1e6
 
@@ -36,8 +39,7 @@ def check_request(request: Request, out: PathLike) -> Path:
         raise InputError(f"--size must be one of {', '.join(SIZES)}")
     if request.recipe != "sr-fast" and (request.size or request.backbone):
         raise InputError("--size and --backbone go with --recipe sr-fast")
-    if (request.recipe == "imitation") != (request.teacher is not None):
-        raise InputError("--teacher RUN goes with --recipe imitation, which needs it")
+    check_teaching(request)
     return path
 
 
@@ -88,14 +90,15 @@ def _choices(splits: Splits, labels: Labels, flips: str) -> list[str]:
 def _loader_lines(splits: Splits, settings: Settings) -> list[str]:
     root = splits.train.data_root
     training = _dataset(splits.train, root) | settings.train_loader["dataset"]
+    validation = _dataset(splits.val, root) | dict(pipeline=settings.test_pipeline)
     lines = [
         assignment("train_dataloader", settings.train_loader | dict(dataset=training)),
-        assignment("val_dataloader", dict(dataset=_dataset(splits.val, root) | dict(pipeline=settings.test_pipeline))),
+        assignment("val_dataloader", scoring_loader(settings) | dict(dataset=validation)),
     ]
     if splits.test is None:
         return [*lines, "test_dataloader = val_dataloader"]
     testing = _dataset(splits.test, root) | dict(pipeline=settings.test_pipeline)
-    return [*lines, assignment("test_dataloader", dict(dataset=testing))]
+    return [*lines, assignment("test_dataloader", scoring_loader(settings) | dict(dataset=testing))]
 
 
 def _text(splits: Splits, data: TrainingData, settings: Settings, flips: str) -> str:
@@ -104,6 +107,7 @@ def _text(splits: Splits, data: TrainingData, settings: Settings, flips: str) ->
     lines = [
         f"# {images} training images with {len(sizing.boxes)} objects, at a scale of {settings.scale:g}.",
         f"# The 10th, 50th and 90th percentiles of object size are {', '.join(f'{size:.0f}' for size in sizes)} px.",
+        f"# For {describe_choices(settings, this_machine())}.",
         assignment("_base_", f"mmsrdet::{settings.parent}"),
         "",
         assignment("data_root", splits.train.data_root),
@@ -142,21 +146,29 @@ def new_config(splits: Splits, request: Request, out: PathLike, *, minutes: floa
     flips = (
         f"off: {against_flips}" if against_flips else "on: remove RandomFlip if a mirrored object is of another class"
     )
+    teaching = Teaching(request, splits) if request.teacher else None
 
     def sized(length: float) -> Settings:
         settings = settings_for(request._replace(length=length), data)
         if start:
             settings = start.applied_to(settings, data)
-        if request.teacher is not None:
-            settings.model["teacher"] = dict(run=request.teacher)
-        return settings
+        if teaching:
+            settings = teaching.applied_to(settings)
+        return fit_to_machine(settings, data, this_machine(), length=length)
 
-    settings = sized(request.length)
+    length = request.length * (teaching.growth if teaching else 1)
+    settings = sized(length)
+    if teaching:
+        teaching.check_pair(settings)
     if minutes is not None:
         pixels = sum(record.width * record.height for record in labels_of(splits.val).records) * settings.scale**2
-        settings = sized(request.length * _length_for(minutes, _text(splits, data, settings, flips), pixels))
+        length *= _length_for(minutes, _text(splits, data, settings, flips), pixels)
+        settings = sized(length / (1 + teaching.labelling_time(sized(length))) if teaching else length)
+    if teaching:
+        notes = teaching.checked_lines(settings) + notes
     write_text(out, _text(splits, data, settings, flips))
     lines = [*_choices(splits, labels, flips), f"{'Input':<12}the images at {settings.scale:g} times their size"]
+    lines.append(f"{'Machine':<12}{describe_choices(settings, this_machine())}")
     if start:
         lines.append(start.line(data))
     return [*lines, *notes]

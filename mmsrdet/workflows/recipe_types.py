@@ -2,6 +2,7 @@
 
 import math
 import os
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..datasets.records import Labels
@@ -9,6 +10,7 @@ from ..datasets.sizing import Sizing
 from ..files import PathLike
 
 Pipeline = list[dict[str, Any]]
+SHIPPED_CONFIGS = Path(__file__).parents[1] / ".mim" / "configs"
 RECIPE_NAMES = ("base", "fpn", "sr", "sr-fast", "light", "imitation")
 
 

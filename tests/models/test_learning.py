@@ -25,7 +25,7 @@ def test_sr_fast_learns_to_find_name_and_fit_objects(detecting_run):
 
 def test_imitation_alone_teaches_a_backbone_to_detect(detecting_run, shapes):
     """The student has its teacher's heads and stem, and sees no label. Its other layers start from nothing."""
-    losses = [dict(type="FeatureImitationLoss", mask="whole", normalize=False)]
+    losses = [dict(type="FeatureImitationLoss", mask="whole", normalize=False, loss_weight=2.0)]
     student, teacher = detecting_run.config().model, dict(run=str(detecting_run.path))
     cfg = dict(type="ImitationDetector", student=student, teacher=teacher, losses=losses, cache_mb=0)
     model = model_of(Config(dict(model=cfg)))

@@ -21,8 +21,6 @@ class Adapter(nn.Conv2d):
 
     def at(self, features: Tensor, mask: Tensor) -> Tensor:
         """The (cells, C) outputs under the (N, H, W) `mask`, with no work for the other cells."""
-        if mask.sum() * 4 > mask.numel():
-            return self(features).permute(0, 2, 3, 1)[mask]
         side = self.kernel_size[0]
         border = side // 2
         padded = F.pad(features.permute(0, 2, 3, 1), (0, 0, border, border, border, border))

@@ -3,8 +3,10 @@
 import copy
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
 
+import torch
 from mmdet.models.detectors import BaseDetector
 from mmdet.registry import MODELS
 from mmdet.structures import SampleList
@@ -12,12 +14,20 @@ from torch import Tensor, nn
 
 from ...errors import InputError
 from ...state_dicts import with_prefix
+from ..detections import Features
 from ..frozen_cache import Frozen, FrozenCache
 from ..training_model import TrainingModel, deployed_config, deployed_state, start_from
 from .adapter import Adapter
+from .balance import fork
 from .distillation import Call, DistillationInputs, DistillationLoss
 from .levels import measure_levels, pair_levels
-from .teacher import Teacher
+from .teacher import Teacher, TeacherView
+
+
+class _StudentPass(NamedTuple):
+    losses: dict[str, Any]
+    calls: dict[nn.Module, Call]
+    copies: dict[nn.Module, Sequence[Tensor]]  # each balanced loss's own copy of the student's maps
 
 
 @MODELS.register_module()
@@ -26,11 +36,14 @@ class ImitationDetector(TrainingModel, BaseDetector):
 
     Args:
         teacher: `dict(run=...)`, or `dict(config=..., checkpoint=...)`. With `scale=2` it sees the image at
-            twice the size, and its stride-8 level pairs with the student's stride-4 one.
+            twice the size, and its stride-8 level pairs with the student's stride-4 one. With `resample=True` any
+            scale will do, and its stride-8 level is resized to pair with the student's stride-8 one.
         strides: the levels to pair; by default every stride that both detectors have.
         adapter: `kernel_size` and `relu` of the layer that each paired level gets.
         cache_mb: memory for the teacher's maps, on the CPU only.
     """
+
+    factors: Tensor
 
     def __init__(
         self,
@@ -53,6 +66,8 @@ class ImitationDetector(TrainingModel, BaseDetector):
         if not built or not all(isinstance(loss, DistillationLoss) for loss in built):
             raise InputError("model.losses must list one or more distillation losses, such as FeatureImitationLoss")
         self.losses = nn.ModuleList(built)
+        self.balanced = {loss: loss.balance for loss in built if loss.balance}
+        self.register_buffer("factors", torch.zeros(len(self.balanced)), persistent=False)
         self.reads_heads = any(loss.reads_heads for loss in built)
         if self.reads_heads and self.teacher.scale != 1:
             raise InputError("distilling scores needs a teacher that sees the student's image; remove teacher.scale")
@@ -79,23 +94,40 @@ class ImitationDetector(TrainingModel, BaseDetector):
             )
 
     def _teacher_maps(self, images: Tensor, samples: SampleList) -> Frozen:
-        """Levels that no loss reads are left empty, so that the cache does not hold them."""
-        maps = self.teacher.extract_feat(images, samples, self.data_preprocessor)
-        read = range(len(maps)) if self.reads_heads else [pair.teacher for pair in self.pairs]
-        empty = images.new_zeros(len(images), 0, 0, 0)
-        return Frozen([[one if level in read else empty for level, one in enumerate(maps)]])
+        """The paired levels on the student's grid, then the pyramid and early map for the heads, if they are run.
 
-    def loss(self, batch_inputs: Tensor, batch_data_samples: SampleList) -> dict[str, Any]:
+        Levels that no loss reads are left empty, so that the cache does not hold them.
+        """
+        pyramid, early = self.teacher.extract_features(images, samples, self.data_preprocessor)
+        paired, empty = [pair.teacher for pair in self.pairs], images.new_zeros(len(images), 0, 0, 0)
+        maps = [self.teacher.on_students_grid(one) if level in paired else empty for level, one in enumerate(pyramid)]
+        if not self.reads_heads:
+            return Frozen([maps, [], []])
+        return Frozen([maps, list(pyramid), [] if early is None else [early]])
+
+    def _run_student(self, images: Tensor, samples: SampleList) -> _StudentPass:
         calls: dict[nn.Module, Call] = {}
+        copies: dict[nn.Module, Sequence[Tensor]] = {}
 
-        def watch(module: nn.Module, args: tuple, output: Any) -> None:
-            calls.setdefault(module, Call(args, output))
+        def watch(module: nn.Module, args: tuple, output: Any) -> Any:
+            if module in calls:
+                return None
+            calls[module] = Call(args, output)
+            if module is not self.watched[0] or not self.balanced:
+                return None
+            forked = fork(output, list(self.balanced.values()), self.factors)
+            copies.update(zip(self.balanced, forked.balanced, strict=True))
+            return forked.own
 
         with ExitStack() as hooks:
             for module in self.watched:
                 hooks.enter_context(module.register_forward_hook(watch))
-            losses = dict(self.student.loss(batch_inputs, batch_data_samples))
-        (teacher_maps,) = self.cache(self._teacher_maps, batch_inputs, batch_data_samples).maps
+            return _StudentPass(dict(self.student.loss(images, samples)), calls, copies)
+
+    def loss(self, batch_inputs: Tensor, batch_data_samples: SampleList) -> dict[str, Any]:
+        """The student's losses and the distillation losses. A balanced loss also logs the weight of its last step."""
+        losses, calls, copies = self._run_student(batch_inputs, batch_data_samples)
+        teacher_maps, pyramid, early = self.cache(self._teacher_maps, batch_inputs, batch_data_samples).maps
         inputs = DistillationInputs(
             student=self.student,
             teacher=self.teacher.detector,
@@ -103,11 +135,17 @@ class ImitationDetector(TrainingModel, BaseDetector):
             adapters=self.adapters,
             samples=batch_data_samples,
             all_student_maps=calls[self.watched[0]].output,
-            all_teacher_maps=teacher_maps,
+            all_teacher_maps=pyramid if self.reads_heads and not self.teacher.resample else teacher_maps,
             calls=calls,
+            teacher_view=TeacherView(Features(pyramid, *early), self.teacher.scale) if self.reads_heads else None,
         )
+        weights = dict(zip(self.balanced, self.factors.clone(), strict=True))
         for number, loss in enumerate(self.losses, 1):
-            for name, value in loss(inputs).items():
+            if loss in self.balanced:
+                figures = loss(replace(inputs, all_student_maps=copies[loss])) | {"imitation_weight": weights[loss]}
+            else:
+                figures = loss(inputs)
+            for name, value in figures.items():
                 losses[f"{name}_{number}" if name in losses else name] = value
         return losses
 

@@ -1,5 +1,6 @@
 """What a distillation loss is told when it is built, and what it is given at each step."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,7 +16,10 @@ from torch import Tensor, nn
 from ...errors import InputError
 from .adapter import Adapter
 from .levels import Pair
-from .masks import square_anchors
+from .masks import anchor_grid, square_anchor
+from .teacher import TeacherView
+
+DEFAULT_BALANCE = 1.0
 
 
 def dense_head(detector: BaseDetector) -> nn.Module | None:
@@ -28,11 +32,11 @@ def anchors_on(
 ) -> list[Tensor]:
     """The detector's (H, W, K, 4) anchors on maps of these sizes and strides, or squares where it has none."""
     generator = getattr(dense_head(detector), "prior_generator", None)
-    own = [stride for stride, _ in generator.strides] if isinstance(generator, AnchorGenerator) else []
+    own = {}
+    if isinstance(generator, AnchorGenerator):
+        own = {stride: base for (stride, _), base in zip(generator.strides, generator.base_anchors, strict=True)}
     return [
-        generator.single_level_grid_priors(size, own.index(stride), device=device).view(*size, -1, 4)
-        if generator and stride in own
-        else square_anchors(size, stride, device)
+        anchor_grid(own.get(stride, square_anchor(stride)), size, stride, device)
         for size, stride in zip(sizes, strides, strict=True)
     ]
 
@@ -56,6 +60,7 @@ class DistillationInputs:
     all_student_maps: Sequence[Tensor]
     all_teacher_maps: Sequence[Tensor]
     calls: dict[nn.Module, Call]  # the first call of each student module that a loss asked to see
+    teacher_view: TeacherView | None = None  # for a loss that `reads_heads`
 
     @cached_property
     def sizes(self) -> list[tuple[int, int]]:
@@ -101,8 +106,31 @@ def checked_temperature(loss: nn.Module, temperature: float) -> float:
 class DistillationLoss(nn.Module):
     """`forward(inputs)` returns named losses, and figures to log under names without "loss"."""
 
-    reads_heads = False  # whether it runs the teacher's heads, whose classes must then be the student's
+    reads_heads = False  # whether it runs the teacher's heads
+    balance: float | None = None  # if set, the size of its gradient at the student's maps, against that of the heads
 
     def prepare(self, student: BaseDetector, teacher: BaseDetector, pairs: Sequence[Pair]) -> Sequence[nn.Module]:
         """Check the wiring, make any weights, and return the student's modules whose calls it must see."""
         return ()
+
+
+class WeightedLoss(DistillationLoss):
+    """A loss on the student's maps, with either a fixed `loss_weight` or a `balance`.
+
+    With a `balance`, `loss_weight` is 1, and the loss should be a mean, as it also trains the adapters.
+    """
+
+    default_weight: float | None = None  # for when neither is given. With None the loss is balanced.
+
+    def __init__(self, loss_weight: float | None = None, balance: float | None = None) -> None:
+        super().__init__()
+        name = type(self).__name__
+        if loss_weight is not None and balance is not None:
+            raise InputError(f"{name}: give either loss_weight or balance, and set the other to None")
+        if balance is not None and not 0 < balance < math.inf:
+            raise InputError(f"{name}: balance is {balance}; it must be above 0")
+        if loss_weight is None and balance is None:
+            loss_weight = self.default_weight
+        self.loss_weight = 1.0 if loss_weight is None else loss_weight
+        if loss_weight is None:
+            self.balance = balance or DEFAULT_BALANCE

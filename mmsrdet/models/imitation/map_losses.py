@@ -9,7 +9,7 @@ from mmdet.registry import MODELS
 from torch import Tensor, nn
 
 from ...errors import InputError
-from .distillation import DistillationInputs, DistillationLoss, checked_temperature
+from .distillation import DistillationInputs, WeightedLoss, checked_temperature
 from .levels import Pair
 
 
@@ -26,14 +26,10 @@ def cwd_loss(student: Tensor, teacher: Tensor, temperature: float) -> Tensor:
     return temperature**2 * F.kl_div(ours, theirs, log_target=True, reduction="none").sum(2).mean()
 
 
-class MapLoss(DistillationLoss):
+class MapLoss(WeightedLoss):
     """A loss on each adapted student map and the teacher's. It is logged as `loss_` and its `name`."""
 
     name: str
-
-    def __init__(self, loss_weight: float) -> None:
-        super().__init__()
-        self.loss_weight = loss_weight
 
     def level_loss(self, level: int, student: Tensor, teacher: Tensor) -> Tensor:
         raise NotImplementedError
@@ -49,9 +45,7 @@ class PKDLoss(MapLoss):
     """Pearson distillation (Cao et al. 2022): half the mean squared error of standardised channels."""
 
     name = "pkd"
-
-    def __init__(self, *, loss_weight: float = 10.0) -> None:
-        super().__init__(loss_weight)
+    default_weight = 10.0
 
     def level_loss(self, level: int, student: Tensor, teacher: Tensor) -> Tensor:
         return pkd_loss(student, teacher)
@@ -62,9 +56,12 @@ class CWDLoss(MapLoss):
     """Channel-wise distillation (Shu et al. 2021): KL between each channel's softmax over space."""
 
     name = "cwd"
+    default_weight = 10.0
 
-    def __init__(self, *, temperature: float = 1.0, loss_weight: float = 10.0) -> None:
-        super().__init__(loss_weight)
+    def __init__(
+        self, *, temperature: float = 1.0, loss_weight: float | None = None, balance: float | None = None
+    ) -> None:
+        super().__init__(loss_weight, balance)
         self.temperature = checked_temperature(self, temperature)
 
     def level_loss(self, level: int, student: Tensor, teacher: Tensor) -> Tensor:
@@ -79,9 +76,10 @@ class MGDLoss(MapLoss):
     """
 
     name = "mgd"
+    default_weight = 2e-5
 
-    def __init__(self, *, drop: float = 0.5, loss_weight: float = 2e-5) -> None:
-        super().__init__(loss_weight)
+    def __init__(self, *, drop: float = 0.5, loss_weight: float | None = None, balance: float | None = None) -> None:
+        super().__init__(loss_weight, balance)
         if not 0 <= drop < 1:
             raise InputError(f"MGDLoss: drop is {drop}; it must be at least 0 and below 1")
         self.drop = drop
@@ -95,4 +93,5 @@ class MGDLoss(MapLoss):
 
     def level_loss(self, level: int, student: Tensor, teacher: Tensor) -> Tensor:
         kept = torch.rand(len(student), 1, *student.shape[2:], device=student.device) <= 1 - self.drop
-        return F.mse_loss(self.rebuild[level](student * kept).float(), teacher, reduction="sum") / len(student)
+        error = F.mse_loss(self.rebuild[level](student * kept).float(), teacher)
+        return error if self.balance else error * teacher[0].numel()

@@ -12,7 +12,8 @@ from mmsrdet.runs.checkpoints import write_checkpoint
 from mmsrdet.runs.config_files import write_config
 
 FINE = dict(type="FeatureImitationLoss")
-MAP_LOSSES = [FINE, dict(type="PKDLoss"), dict(type="CWDLoss"), dict(type="MGDLoss")]
+WEIGHTED = dict(FINE, loss_weight=1.0)  # a balanced loss has no gradient without the heads'
+MAP_LOSSES = [WEIGHTED, dict(type="PKDLoss"), dict(type="CWDLoss"), dict(type="MGDLoss")]
 LOGITS = dict(type="LogitDistillationLoss")
 
 
@@ -173,9 +174,54 @@ def test_a_teacher_at_twice_the_size_pairs_with_the_finer_level(base_run):
             ConfigDict(type="ImitationDetector", student=detector("fpn"), teacher=teacher, losses=losses)
         )
 
-    model, (images, samples) = taught([FINE]), batch(MIXED_BOXES)
+    model, (images, samples) = taught([WEIGHTED]), batch(MIXED_BOXES)
     assert [(pair.student, pair.teacher, pair.stride) for pair in model.pairs] == [(1, 0, 8)]
-    (seen,) = model.teacher.extract_feat(images, samples, model.data_preprocessor)
+    (seen,) = model.teacher.extract_features(images, samples, model.data_preprocessor).pyramid
     enlarged = torch.nn.functional.interpolate(images, (192, 256), mode="bilinear")
     torch.testing.assert_close(seen, model.teacher.detector.extract_feat(enlarged)[0], atol=1e-4, rtol=1e-4)
     assert "neck" in {name.split(".")[1] for name in reached(model, model.loss(images, samples)["loss_imitation"])}
+
+
+def test_a_resampled_teacher_sees_the_enlarged_image_and_pairs_level_for_level(base_run):
+    def taught(**teacher):
+        teacher["run"] = str(base_run.path)
+        return MODELS.build(
+            ConfigDict(type="ImitationDetector", student=detector("fpn"), teacher=teacher, losses=[FINE])
+        )
+
+    model, (images, samples) = taught(scale=1.5, resample=True), batch(MIXED_BOXES)
+    assert [(pair.student, pair.teacher, pair.stride) for pair in model.pairs] == [(2, 0, 16)]
+    (seen,) = model.teacher.extract_features(images, samples, model.data_preprocessor).pyramid
+    enlarged = torch.nn.functional.interpolate(images, (144, 192), mode="bilinear")
+    padded = torch.nn.functional.pad(enlarged, (0, 0, 0, -144 % model.data_preprocessor.pad_size_divisor))
+    torch.testing.assert_close(seen, model.teacher.detector.extract_feat(padded)[0], atol=1e-4, rtol=1e-4)
+    # A map that holds each cell's centre, in the student's pixels, still does so on the student's grid.
+    centres = ((torch.arange(12) + 0.5) * 16 / 1.5).expand(1, 1, 9, 12)
+    expected = ((torch.arange(8) + 0.5) * 16).expand(1, 1, 6, 8)
+    torch.testing.assert_close(model.teacher.on_students_grid(centres), expected)
+    with pytest.raises(InputError, match="whole number, or set resample=True"):
+        taught(scale=1.5)
+    with pytest.raises(InputError, match="from 1/8 to 8"):
+        taught(scale=0, resample=True)
+
+
+def gradients_of(model, names):
+    """At the output of the student's neck, from the losses with one of these in its name."""
+    torch.manual_seed(0)
+    outputs = []
+    with model.watched[0].register_forward_hook(lambda _, __, output: outputs.append(output)):
+        losses = model.loss(*batch(MIXED_BOXES, []))
+    total, _ = model.parse_losses({key: value for key, value in losses.items() if any(name in key for name in names)})
+    gradients = torch.autograd.grad(total, outputs[0], materialize_grads=True)
+    return torch.cat([one.flatten() for one in gradients])
+
+
+@pytest.mark.parametrize("kind", ["light", "retina", "sr"])
+def test_a_balanced_loss_adds_its_share_of_the_heads_gradient_and_a_weighted_one_is_left_alone(wrap, kind):
+    losses = [dict(FINE, balance=0.5), dict(type="PKDLoss", loss_weight=3.0)]
+    balanced, plain = wrap(kind, "fpn", losses), wrap(kind, "fpn", [WEIGHTED, losses[1]])
+    own, imitation, pkd = (gradients_of(plain, names) for names in (["cls", "bbox", "conf"], ["imitation"], ["pkd"]))
+    weight = 0.5 * own.norm() / imitation.norm()
+    torch.testing.assert_close(gradients_of(balanced, ["loss"]), own + weight * imitation + pkd, atol=1e-6, rtol=1e-3)
+    assert balanced.loss(*batch(MIXED_BOXES))["imitation_weight"].item() == pytest.approx(weight.item(), rel=1e-3)
+    assert balanced.state_dict().keys() == plain.state_dict().keys()

@@ -5,13 +5,15 @@ from types import SimpleNamespace
 import pytest
 import torch
 from helpers import sample
+from mmdet.models.task_modules import AnchorGenerator
 from torch import nn
 from torchvision.ops import box_iou
 
-from mmsrdet.models import FeatureImitationLoss, MGDLoss
+from mmsrdet.errors import InputError
+from mmsrdet.models import CWDLoss, FeatureImitationLoss, MGDLoss, PKDLoss
 from mmsrdet.models.imitation import masks
 from mmsrdet.models.imitation.adapter import Adapter
-from mmsrdet.models.imitation.distillation import DistillationInputs
+from mmsrdet.models.imitation.distillation import DEFAULT_BALANCE, DistillationInputs, anchors_on
 from mmsrdet.models.imitation.levels import Pair
 from mmsrdet.models.imitation.logit_loss import soft_target_loss
 from mmsrdet.models.imitation.map_losses import cwd_loss, pkd_loss
@@ -39,8 +41,8 @@ def test_fine_grained_mask_equals_a_plain_loop(seed, psi, per_level, monkeypatch
 
 
 def test_thousands_of_boxes_are_taken_a_bounded_number_at_a_time(monkeypatch):
-    pairs, overlaps = [], masks.bbox_overlaps
-    monkeypatch.setattr(masks, "bbox_overlaps", lambda a, b: pairs.append(len(a) * len(b)) or overlaps(a, b))
+    pairs, overlaps = [], masks.box_iou
+    monkeypatch.setattr(masks, "box_iou", lambda a, b: pairs.append(len(a) * len(b)) or overlaps(a, b))
     masks.fine_grained_mask([random_boxes(30, 30, 3)], random_boxes(3000), 0.5, per_level=False)
     assert sum(pairs) == 2700 * 3000 and max(pairs) <= 2**21
 
@@ -91,6 +93,38 @@ def test_the_default_loss_does_not_depend_on_the_teachers_scale(scale):
     inputs = inputs_of(torch.zeros(1, 4, 8, 8), (torch.randn(1, 4, 8, 8) + 3) * scale, [[[30, 30, 90, 90]]])
     loss = prepared(FeatureImitationLoss(loss_weight=1), inputs)
     assert loss(inputs)["loss_imitation"].item() == pytest.approx(1, abs=0.02)
+
+
+@pytest.mark.parametrize("width", [2, 9])  # under a quarter of the cells are gathered, and more are weighted
+def test_only_marked_cells_count_in_the_standardised_loss(width):
+    teacher = torch.tensor([1.0, 3.0] + [100.0] * (width - 2)).view(1, 1, 1, width)
+    inputs = inputs_of(torch.full_like(teacher, 2), teacher, [[[0, 0, 20, 10]]])
+    target = 1 / math.sqrt(1.01)  # the mean is 2, and the variance 1 with its floor
+    value = prepared(FeatureImitationLoss(mask="box", loss_weight=3), inputs)(inputs)["loss_imitation"]
+    assert value.item() == pytest.approx(3 * (4 + target**2))
+
+
+@pytest.mark.parametrize(
+    ("kind", "default"), [(FeatureImitationLoss, None), (PKDLoss, 10), (CWDLoss, 10), (MGDLoss, 2e-5)]
+)
+def test_a_loss_has_a_weight_or_a_balance(kind, default):
+    def setting(**options):
+        loss = kind(**options)
+        return loss.loss_weight, loss.balance
+
+    assert setting() == ((default, None) if default else (1, DEFAULT_BALANCE))
+    assert [setting(loss_weight=0), setting(loss_weight=7), setting(balance=0.3)] == [(0, None), (7, None), (1, 0.3)]
+    with pytest.raises(InputError, match="either loss_weight or balance"):
+        kind(loss_weight=1, balance=1)
+    with pytest.raises(InputError, match="balance is 0"):
+        kind(balance=0)
+
+
+def test_the_anchors_are_the_students_own():
+    generator = AnchorGenerator(strides=[8, 16], ratios=[0.5, 2], scales=[3], center_offset=0.5)
+    student = SimpleNamespace(bbox_head=SimpleNamespace(prior_generator=generator))
+    (anchors,) = anchors_on(student, [(3, 5)], [16.0], torch.device("cpu"))
+    torch.testing.assert_close(anchors.flatten(0, 2), generator.single_level_grid_priors((3, 5), 1, device="cpu"))
 
 
 def test_an_anchor_free_student_gets_a_mask_around_the_object():
