@@ -321,6 +321,45 @@ Models:
 - Name: sr_fast_s_taught
   In Collection: Feature imitation
   Config: configs/imitation/sr_fast_s_taught.py
+- Name: fast_box_mask
+  In Collection: Feature imitation
+  Config: configs/imitation/ablations/fast_box_mask.py
+- Name: fast_cwd
+  In Collection: Feature imitation
+  Config: configs/imitation/ablations/fast_cwd.py
+- Name: fast_fine_grained
+  In Collection: Feature imitation
+  Config: configs/imitation/ablations/fast_fine_grained.py
+- Name: fast_mgd
+  In Collection: Feature imitation
+  Config: configs/imitation/ablations/fast_mgd.py
+- Name: fast_pkd
+  In Collection: Feature imitation
+  Config: configs/imitation/ablations/fast_pkd.py
+- Name: fast_raw_loss
+  In Collection: Feature imitation
+  Config: configs/imitation/ablations/fast_raw_loss.py
+- Name: fast_taught
+  In Collection: Feature imitation
+  Config: configs/imitation/ablations/fast_taught.py
+- Name: fast_teacher
+  In Collection: Feature imitation
+  Config: configs/imitation/ablations/fast_teacher.py
+- Name: pyramid_balanced
+  In Collection: Feature imitation
+  Config: configs/imitation/ablations/pyramid_balanced.py
+- Name: quarter_alone
+  In Collection: Feature imitation
+  Config: configs/imitation/ablations/quarter_alone.py
+- Name: quarter_taught
+  In Collection: Feature imitation
+  Config: configs/imitation/ablations/quarter_taught.py
+- Name: quarter_teacher
+  In Collection: Feature imitation
+  Config: configs/imitation/ablations/quarter_teacher.py
+- Name: quarter_unlabelled
+  In Collection: Feature imitation
+  Config: configs/imitation/ablations/quarter_unlabelled.py
 - Name: vgg16_to_vgg11_voc
   In Collection: Feature imitation
   Config: configs/imitation/vgg16_to_vgg11_voc.py

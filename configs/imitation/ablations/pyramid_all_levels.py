@@ -6,5 +6,5 @@ model = dict(
     type="ImitationDetector",
     student=_base_.model,
     teacher=dict(run="work_dirs/pyramid_teacher"),
-    losses=[dict(type="FeatureImitationLoss", per_level=False)],
+    losses=[dict(type="FeatureImitationLoss", per_level=False, loss_weight=2.0)],
 )

@@ -1,4 +1,4 @@
 # A box's best IoU is taken within each level, so it marks every level.
 _base_ = "pyramid_all_levels.py"
 
-model = dict(losses=[dict(type="FeatureImitationLoss", per_level=True)])
+model = dict(losses=[dict(type="FeatureImitationLoss", per_level=True, loss_weight=2.0)])
