@@ -1,17 +1,19 @@
 """Scores on resampled validation images. For COCO AP the matching is done once; a draw only reweighs the images."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from ..datasets.records import Labels
 from ..progress import progress
-from .boxes import Detections, Metrics
-from .coco import Bins, image_ids, match_coco
+from .boxes import Detections, Metrics, Truth
+from .coco import Bins, image_ids
+from .matching import Pairs, match_greedily, overlapping_pairs
 
 _RECALLS = np.linspace(0, 1, 101)
+_IOUS = np.linspace(0.5, 0.95, 10)
 
 
 def draw_weights(images: int, draws: int, seed: int = 0) -> np.ndarray:
@@ -19,44 +21,74 @@ def draw_weights(images: int, draws: int, seed: int = 0) -> np.ndarray:
     return np.random.default_rng(seed).multinomial(images, np.full(images, 1 / images), draws)
 
 
-def _weighted_ap(image: np.ndarray, hit: np.ndarray, objects: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """(draws,) AP at one IoU threshold. `image` and `hit` are the detections' by descending score."""
-    if not hit.any():
-        return np.where(objects > 0, 0.0, np.nan)
-    last = np.flatnonzero(hit)[-1] + 1
-    drawn, hit = weights[:, image[:last]], hit[:last]
-    right = drawn[:, hit].cumsum(1)
-    precision = right / np.maximum(drawn.cumsum(1)[:, hit], 1)
-    envelope = np.pad(np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1], [(0, 0), (0, 1)])
-    rows = zip(envelope, right, objects, strict=True)
-    return np.array([row[np.searchsorted(found / n, _RECALLS)].mean() if n else np.nan for row, found, n in rows])
+def _sums(group: np.ndarray, image: np.ndarray, groups: int, drawn: np.ndarray) -> np.ndarray:
+    """(groups, draws): how many boxes each group has in each draw. `drawn` is (images, draws)."""
+    return csr_array((np.ones(len(image), drawn.dtype), (group, image)), (groups, len(drawn))) @ drawn
+
+
+def _weighted_ap(image: np.ndarray, hit: np.ndarray, objects: np.ndarray, drawn: np.ndarray) -> np.ndarray:
+    """(draws,) AP of one class at one IoU. `image` and `hit` are its detections', by descending score."""
+    # Precision peaks only where a streak of hits ends, so each streak is one group, with the false alarms before it.
+    ends = hit & ~np.append(hit[1:], False)
+    group, groups = ends.cumsum() - ends, int(ends.sum())
+    right, made = (_sums(group[own], image[own], groups, drawn).cumsum(0) for own in (hit, group < groups))
+    envelope = np.maximum.accumulate(np.divide(right, made.clip(1), dtype=float)[::-1])[::-1]
+    # A group's precision counts once for each of the recalls that it is the first to reach.
+    reached = np.searchsorted(_RECALLS, np.divide(right, objects.clip(1), dtype=float), side="right")
+    return (envelope * np.diff(reached, axis=0, prepend=0)).sum(0) / len(_RECALLS)
+
+
+def _ranked(labels: Labels, found: Detections, cap: int | None) -> Detections:
+    """By class and then as COCO ranks them, with at most `cap` of a class in an image."""
+    found = found[np.lexsort((image_ids(labels)[found.image], -found.scores, found.label))]
+    if cap is None:
+        return found
+    group = found.label * len(labels.records) + found.image
+    order = group.argsort(kind="stable")
+    rank = np.arange(len(found)) - np.searchsorted(group[order], group[order])
+    return found[np.sort(order[rank < cap])]
+
+
+def _coco_pairs(truth: Truth, found: Detections) -> Pairs:
+    """Those within a class. A crowd's overlap is a share of the detection, and of equals the last box comes first."""
+    pairs = overlapping_pairs(truth, found)
+    pairs = pairs._replace(iou=np.where(truth.ignore[pairs.box], pairs.within, pairs.iou))
+    label = truth.label[pairs.box]
+    usable = ((label == found.label[pairs.detection]) | (label < 0)) & (pairs.iou >= _IOUS[0])
+    return pairs.where(np.flatnonzero(usable)[::-1])
+
+
+def _hits_and_excused(
+    truth: Truth, found: Detections, pairs: Pairs, wanted: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Which detections match a `wanted` object, and which of the others match any other box. A crowd takes many."""
+    hit = match_greedily(pairs.where(wanted[pairs.box]), found.scores) >= 0
+    rest = pairs.where(~wanted[pairs.box] & ~hit[pairs.detection])
+    own_boxes = np.where(truth.ignore[rest.box], len(truth) + np.arange(len(rest.box)), rest.box)
+    return hit, match_greedily(rest._replace(box=own_boxes), found.scores) >= 0
 
 
 def resampled_ap(
     labels: Labels, found: Detections, weights: np.ndarray, bins: Bins, max_detections: int | None
 ) -> dict[str, np.ndarray]:
-    """For "" (all sizes) and each bin, such as "_s": the (draws,) values of AP."""
-    scorer = match_coco(labels, found, bins, max_detections)
-    position = {int(number): index for index, number in enumerate(image_ids(labels))}
-    sizes = dict(zip(map(tuple, scorer.params.area_rng), ["", *(f"_{name}" for name in bins)], strict=True))
-    groups = defaultdict(list)
-    for entry in filter(None, scorer.eval_imgs):
-        groups[sizes[tuple(entry["aRng"])], entry["category_id"]].append(entry)
-    weights = weights.astype(np.int32)
-    aps: dict[str, list[np.ndarray]] = defaultdict(list)
-    for (size, _), entries in groups.items():
-        owners = np.array([position[entry["image_id"]] for entry in entries])
-        objects = weights[:, owners] @ [entry["gtIgnore"].count(False) for entry in entries]
-        order = np.argsort([-score for entry in entries for score in entry["dtScores"]], kind="stable")
-        image = owners.repeat([len(entry["dtScores"]) for entry in entries])[order]
-        matched, ignored = (
-            np.hstack([np.array(entry[key], bool).reshape(10, -1) for entry in entries])[:, order]
-            for key in ("dtMatched", "dtIgnore")
-        )
-        aps[size] += [
-            _weighted_ap(image[~out], hit[~out], objects, weights) for hit, out in zip(matched, ignored, strict=True)
-        ]
-    return {size: np.ma.masked_invalid(values).mean(0).filled(np.nan) for size, values in aps.items()}
+    """For "" (all sizes) and each bin, such as "_s": the (draws,) values of COCO's AP."""
+    truth, found = Truth.of(labels), _ranked(labels, found, max_detections)
+    pairs, areas, classes = _coco_pairs(truth, found), found.sides.prod(1), len(labels.classes)
+    starts = np.searchsorted(found.label, np.arange(classes + 1))
+    drawn = np.ascontiguousarray(weights.T, np.float32)
+    by_size = {}
+    for size, (low, high) in {"": (0, 1e5), **{f"_{name}": edges for name, edges in bins.items()}}.items():
+        wanted = ~truth.ignore & (truth.area >= low**2) & (truth.area <= high**2)
+        objects = _sums(truth.label[wanted], truth.image[wanted], classes, drawn)
+        aps = np.zeros(objects.shape)
+        for iou in _IOUS:
+            hit, excused = _hits_and_excused(truth, found, pairs.where(pairs.iou >= iou), wanted)
+            counted = hit | (~excused & (areas >= low**2) & (areas <= high**2))
+            for label in np.flatnonzero(objects.any(1)):
+                own = starts[label] + np.flatnonzero(counted[starts[label] : starts[label + 1]])
+                aps[label] += _weighted_ap(found.image[own], hit[own], objects[label], drawn) / len(_IOUS)
+        by_size[size] = np.ma.masked_where(objects == 0, aps).mean(0).filled(np.nan)
+    return by_size
 
 
 def resampled_scores(

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .boxes import Detections, Truth, overlaps
+from .boxes import Detections
+from .matching import IOU, Matching, marked, match_greedily, overlapping_pairs
 
 KINDS = ("Cor", "Loc", "Sim", "Oth", "BG")
 NEUTRAL = -1  # a detection of an ignored region, or such a region itself
 FATES = ("found", "misclassified", "badly placed", "scored too low", "never proposed")
-STRONG, WEAK = 0.5, 0.1
+STRONG, WEAK = IOU, 0.1
 
 _ANIMALS = ("bird", "cat", "cow", "dog", "horse", "sheep")
 _VEHICLES = ("aeroplane", "bicycle", "boat", "bus", "car", "motorbike", "train")
@@ -24,49 +25,47 @@ def similarity(classes: Sequence[str], groups: Sequence[Sequence[str]]) -> np.nd
     return members.T @ members > 0
 
 
-def match_by_score(truth: Truth, found: Detections, images: int, least: float) -> np.ndarray:
-    """For each detection, best first, the free object of its class that it overlaps most by `least` or more, or -1."""
-    matches = np.full(len(found), -1)
-    for ours, theirs in zip(found.by_image(images), truth.by_image(images), strict=True):
-        ours, theirs = ours[np.argsort(-found.scores[ours], kind="stable")], theirs[~truth.ignore[theirs]]
-        overlap = overlaps(found.boxes[ours], truth.boxes[theirs]) * (found.label[ours, None] == truth.label[theirs])
-        for row in np.flatnonzero((overlap >= least).any(1)):
-            if overlap[row, column := overlap[row].argmax()] >= least:
-                matches[ours[row]], overlap[:, column] = theirs[column], 0
-    return matches
-
-
-def kinds_of(truth: Truth, found: Detections, images: int, similar: np.ndarray) -> np.ndarray:
+def kinds_of(matching: Matching, similar: np.ndarray) -> np.ndarray:
     """Each detection's place in `KINDS`, by the first rule that holds, or `NEUTRAL`."""
-    correct, kinds = match_by_score(truth, found, images, STRONG) >= 0, np.zeros(len(found), int)
-    for ours, theirs in zip(found.by_image(images), truth.by_image(images), strict=True):
-        label, other, ignored = found.label[ours, None], truth.label[theirs], truth.ignore[theirs]
-        near = (overlaps(found.boxes[ours], truth.boxes[theirs]) >= WEAK) & ~ignored
-        within = overlaps(found.boxes[ours], truth.boxes[theirs], over_first=True) >= STRONG
-        excused = within & ignored & ((label == other) | (other < 0))
-        rules = [rule.any(1) for rule in (excused, near & (label == other), near & similar[label, other], near)]
-        kinds[ours] = np.select([correct[ours], *rules], [0, NEUTRAL, 1, 2, 3], 4)
-    return kinds
+    found, pairs = matching.found, matching.pairs
+    near = pairs.iou >= WEAK
+    alike = similar[found.label[pairs.detection], matching.truth.label[pairs.box]]
+    rules = [marked(pairs.detection[rule], len(found)) for rule in (near & matching.same_class, near & alike, near)]
+    return np.select([matching.hit, matching.excused, *rules], [0, NEUTRAL, 1, 2, 3], 4)
 
 
-def fates_of(
-    truth: Truth, found: Detections, proposals: Detections | None, images: int, score_thr: float
-) -> np.ndarray:
+def fates_of(matching: Matching, shown: np.ndarray, proposals: Detections | None = None) -> np.ndarray:
     """Each object's place in `FATES`, by the first rule that holds, or `NEUTRAL`.
 
-    A detection that found another object is no evidence. An object was proposed if any proposal, or any detection of
-    whatever class and score, has an IoU of 0.5 with it.
+    `shown` marks the detections that reach their thresholds. One that found another object is no evidence. An object
+    was proposed if any proposal, or any detection of whatever class and score, has an IoU of 0.5 with it.
     """
-    shown = found[found.scores >= score_thr]
-    matches = match_by_score(truth, shown, images, STRONG)
-    wrong, fates = shown[matches < 0], np.zeros(len(truth), int)
-    candidates = [found] if proposals is None else [found, proposals]
-    for theirs, ours, *others in zip(*(one.by_image(images) for one in (truth, wrong, *candidates)), strict=True):
-        boxes = truth.boxes[theirs]
-        overlap, same = overlaps(boxes, wrong.boxes[ours]), truth.label[theirs, None] == wrong.label[ours]
-        offered = np.vstack([one.boxes[own] for one, own in zip(candidates, others, strict=True)])
-        rules = [(overlap >= STRONG) & ~same, (overlap >= WEAK) & same, overlaps(boxes, offered) >= STRONG]
-        fates[theirs] = np.select([rule.any(1) for rule in rules], [1, 2, 3], 4)
-    fates[matches[matches >= 0]] = 0
-    fates[truth.ignore] = NEUTRAL
-    return fates
+    truth, pairs, same_class = matching.truth, matching.pairs, matching.same_class
+    false_alarm = (shown & matching.wrong)[pairs.detection]
+    strong, weak = pairs.iou >= STRONG, pairs.iou >= WEAK
+    rules = [false_alarm & strong & ~same_class, false_alarm & weak & same_class, strong]
+    misclassified, badly_placed, proposed = (marked(pairs.box[rule], len(truth)) for rule in rules)
+    if proposals is not None:
+        offered = overlapping_pairs(truth, proposals)
+        proposed |= marked(offered.box[offered.iou >= STRONG], len(truth))
+    causes = [truth.ignore, ~matching.missed(shown), misclassified, badly_placed, proposed]
+    return np.select(causes, [NEUTRAL, 0, 1, 2, 3], 4)
+
+
+def confusion_matrix(matching: Matching, shown: np.ndarray, classes: int) -> np.ndarray:
+    """(classes + 1, classes + 1) counts, with a row for each true class and a column for each detected one.
+
+    Hits are on the diagonal. False alarms are then matched with the missed objects of other classes. The last row has
+    those that are left, and the last column the objects that are left.
+    """
+    truth, found, pairs = matching.truth, matching.found, matching.pairs
+    missed, false_alarm = matching.missed(shown), shown & matching.wrong
+    confused = pairs.where(false_alarm[pairs.detection] & missed[pairs.box] & (pairs.iou >= STRONG))
+    match = np.where(matching.hit, matching.match, match_greedily(confused, found.scores))
+    counted = shown & ~matching.excused
+    matrix = np.zeros((classes + 1, classes + 1), int)
+    true_label = np.append(truth.label, classes)  # so that a match of -1 is the last row
+    np.add.at(matrix, (true_label[match[counted]], found.label[counted]), 1)
+    unmatched = ~truth.ignore & ~marked(match[counted & (match >= 0)], len(truth))
+    matrix[:classes, classes] = np.bincount(truth.label[unmatched], minlength=classes)
+    return matrix

@@ -1,10 +1,9 @@
 """Scoring a results file against a data set."""
 
-import gc
 import math
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from inspect import signature
 from pathlib import Path
 from typing import Any
@@ -24,23 +23,12 @@ from ..errors import InputError, raise_all
 from ..files import PathLike, read_json
 from .boxes import Detections, Metrics
 from .image_names import NOT_SCORED, match_images
+from .other_splits import POOR, agreement, best_other_split, images_in
 from .protocols import PROTOCOLS
-from .results import Results, as_detections, load_results
+from .results import Results, as_detections, load_results, without_collector
 
 _COINCIDENCE = 0.03  # results are a holdout's only if they would lie within it by chance less often than this
 Say = Callable[[str], None]
-
-
-@contextmanager
-def _without_collector() -> Iterator[None]:
-    """The collector would scan the million small objects of a results file again and again as they are made."""
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if collecting:
-            gc.enable()
 
 
 def _saved_truth(results: Path) -> Labels | None:
@@ -113,6 +101,19 @@ def _matched(reader: Reader, split: str | None, labels: Labels, path: Path, resu
     return found
 
 
+def _doubt(reader: Reader, split: str | None, labels: Labels, results: Results, found: Detections) -> str | None:
+    """Ids and file names often repeat from split to split, so only the boxes can show that this is the wrong one."""
+    if (own := agreement(labels, found)) >= POOR:
+        return None
+    fit = best_other_split(reader, split, results, with_training=False)
+    if fit is None or fit.agreement < 2 * own + 0.1:
+        return None
+    return (
+        f"the results seem to be of the split {fit.split!r}, where {fit.agreement:.0%} of the best detections are "
+        f"right, against {own:.0%} here. Give {fit.advice}"
+    )
+
+
 def _read(reader: Reader, path: Path, asked: str | None, exif: bool | None, say: Say) -> tuple[Labels, Detections]:
     """The images to score, and their detections."""
     results = load_results(path)
@@ -132,7 +133,17 @@ def _read(reader: Reader, path: Path, asked: str | None, exif: bool | None, say:
     raise_all(labels.source, labels.errors)
     for line in note_lines(labels.notes):
         say(line)
-    found = _matched(reader, split, labels, path, results, say)
+    try:
+        found = _matched(reader, split, labels, path, results, say)
+    except InputError as error:
+        if images_in(labels, results, split) or not (fit := best_other_split(reader, split, results)):
+            raise
+        heading_and_first = "\n".join(str(error).splitlines()[:2])
+        raise InputError(f"{heading_and_first}\nIts images are of the split {fit.split!r}. Give {fit.advice}") from None
+    if doubt := _doubt(reader, split, labels, results, found):
+        if not asked and reader.splits:
+            raise InputError(f"{path}: {doubt}, or --split {split} to score them here all the same")
+        say(f"{path}: {doubt}.")
     detected = set(np.unique(found.image).tolist())
 
     places = {place for place, record in enumerate(labels.records) if record.id in own or place in detected}
@@ -169,7 +180,7 @@ def evaluate_files(
     accepted = signature(score).parameters
     if unknown := set(options) - set(accepted):
         raise InputError(f"the {protocol} protocol has no {' or '.join(sorted(unknown))} to set")
-    with _without_collector():
+    with without_collector():
         labels, found = _read(open_data(truth), Path(results).expanduser(), split, exif, say)
     if score_thr is not None:
         found = found[found.scores >= score_thr]

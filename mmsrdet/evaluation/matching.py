@@ -23,12 +23,9 @@ class Pairs(NamedTuple):
 
 
 def _overlapping(truth: Truth, found: Detections, detection: np.ndarray, box: np.ndarray) -> Pairs:
-    """Those of these candidates that do overlap."""
-    for low, high in (1, 3), (0, 2):
-        meet = (found.boxes[detection, low] < truth.boxes[box, high]) & (
-            truth.boxes[box, low] < found.boxes[detection, high]
-        )
-        detection, box = detection[meet], box[meet]
+    """Those of these candidates that do overlap. Most are told by their top and bottom edges alone."""
+    level = (found.boxes[detection, 1] < truth.boxes[box, 3]) & (truth.boxes[box, 1] < found.boxes[detection, 3])
+    detection, box = detection[level], box[level]
     ours, theirs = found.boxes[detection], truth.boxes[box]
     shared = (np.minimum(ours[:, 2:], theirs[:, 2:]) - np.maximum(ours[:, :2], theirs[:, :2])).clip(0).prod(1)
     real = shared > 0

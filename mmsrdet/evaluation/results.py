@@ -1,6 +1,8 @@
 """Reading detections from files: COCO results, TT100K's JSON, or a folder of KITTI text files."""
 
-from collections.abc import Mapping
+import gc
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain
 from operator import itemgetter
@@ -96,6 +98,18 @@ def _from_coco(path: Path, items: list[Any]) -> Results:
     return results
 
 
+@contextmanager
+def without_collector() -> Iterator[None]:
+    """The collector would scan the million small objects of a results file again and again as they are made."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
+
+
 def load_results(path: PathLike) -> Results:
     path = Path(path).expanduser()
     if path.is_dir():
@@ -142,6 +156,7 @@ def as_detections(path: PathLike, results: Results, labels: Labels, images: Mapp
     return found[(found.label != NOT_SCORED) & (found.image != NOT_SCORED)]
 
 
+@without_collector()
 def read_results(path: PathLike, labels: Labels) -> Detections:
     """The detections in a file, on the images and classes of `labels`."""
     results = load_results(path)

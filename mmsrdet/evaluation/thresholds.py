@@ -15,7 +15,8 @@ from .results import read_results
 Thresholds = dict[str, float]  # by class name: a detection is kept if its score is at least this
 
 DEFAULT_THRESHOLD = 0.3  # where no validation says better
-FEWEST_OBJECTS = 10  # from which a class has a threshold of its own
+FEWEST_OBJECTS = 10  # a class with fewer is rare
+_CONVINCING = 3  # mistakes that a rare class's own threshold must save
 STEPS = np.arange(1001) / 1000  # the thresholds that are tried
 
 
@@ -33,6 +34,10 @@ class Counts(NamedTuple):
     @property
     def misses(self) -> np.ndarray:
         return self.objects - self.hits
+
+    @property
+    def mistakes(self) -> np.ndarray:
+        return self.misses + self.false_alarms
 
     @property
     def precision(self) -> np.ndarray:
@@ -54,10 +59,15 @@ class Counts(NamedTuple):
         return Counts(*(field.sum(0) for field in self))
 
 
+def step_of(scores: np.ndarray | float) -> np.ndarray:
+    """The place in `STEPS` of the highest threshold that keeps each score, or -1."""
+    return np.asarray(np.searchsorted(STEPS, scores, side="right") - 1)
+
+
 def curves_of(matching: Matching, classes: int) -> Counts:
     """(classes, steps) counts, at each of `STEPS`."""
     truth, found = matching.truth, matching.found
-    last_step = np.searchsorted(STEPS, found.scores, side="right") - 1
+    last_step = step_of(found.scores)
 
     def kept(chosen: np.ndarray) -> np.ndarray:
         chosen = chosen & (last_step >= 0)
@@ -69,31 +79,32 @@ def curves_of(matching: Matching, classes: int) -> Counts:
     return Counts(kept(matching.hit), kept(matching.wrong), objects[:, None].repeat(len(STEPS), 1))
 
 
-def _best_step(curve: Counts) -> float:
+def _best_step(curve: Counts) -> int:
     """The middle of the steps that tie, so that a small change of the scores changes nothing."""
-    f1 = curve.f1
-    best = np.flatnonzero(f1 == np.nanmax(f1))
-    return float(STEPS[best[len(best) // 2]])
+    best = np.flatnonzero(curve.f1 == curve.f1.max())
+    return int(best[len(best) // 2])
 
 
-def shared_threshold(curves: Counts) -> float:
-    """The one threshold with the best F1 over the objects of all classes."""
-    return _best_step(curves.total()) if curves.hits.any() else DEFAULT_THRESHOLD
+def _step_of_class(curve: Counts, shared: int) -> int:
+    if not curve.hits.any():
+        return shared
+    own = _best_step(curve)
+    is_rare = curve.objects[0] < FEWEST_OBJECTS
+    return shared if is_rare and curve.mistakes[shared] - curve.mistakes[own] < _CONVINCING else own
 
 
 def best_thresholds(labels: Labels, found: Detections) -> Thresholds:
     """For each class, the score threshold with the best F1 at an IoU of 0.5, to a thousandth.
 
-    A class with under `FEWEST_OBJECTS` objects, or with no hit, has too little to go by, and gets `shared_threshold`.
+    A class with no hit gets the one threshold that is best for all objects together. So does a rare class, whose own
+    best would mostly be chance, unless its own plainly makes fewer mistakes.
     """
     curves = curves_of(Matching(Truth.of(labels), found), len(labels.classes))
-    shared = shared_threshold(curves)
-    thresholds = {}
-    for label, name in enumerate(labels.classes):
-        curve = curves.at(label)
-        has_its_own = curve.objects[0] >= FEWEST_OBJECTS and curve.hits.any()
-        thresholds[name] = _best_step(curve) if has_its_own else shared
-    return thresholds
+    if not curves.hits.any():
+        return dict.fromkeys(labels.classes, DEFAULT_THRESHOLD)
+    shared = _best_step(curves.total())
+    steps = [_step_of_class(curves.at(label), shared) for label in range(len(labels.classes))]
+    return dict(zip(labels.classes, STEPS[steps].tolist(), strict=True))
 
 
 def thresholds_from_files(truth: Path, results: Path) -> Thresholds:

@@ -15,7 +15,7 @@ from ..datasets.windows import Windowed, is_blank, size_of, tiles_of
 from ..errors import InputError
 from ..evaluation.boxes import Detections, Metrics
 from ..evaluation.coco import score_coco
-from ..files import PathLike
+from ..files import PathLike, read_json
 from ..progress import progress
 from ..runs.folder import RunFolder
 from .image_files import find_images
@@ -29,12 +29,19 @@ def _spread(items: Sequence[T], count: int) -> list[T]:
     return [items[place] for place in np.unique(np.linspace(0, len(items) - 1, count).round().astype(int))]
 
 
+def labels_in(run: RunFolder, split: str) -> Labels:
+    """`run.labels`, but the validation images that a run has listed are only looked up, which is far quicker."""
+    if split == "val" and run.truth.is_file():
+        return run.scored_labels(Labels.from_data(read_json(run.truth), str(run.truth)))
+    return run.labels(split)
+
+
 def sample_images(source: RunFolder | Sequence[PathLike], count: int, *, split: str = "train") -> list[Path]:
     """At most `count`, evenly spread over a run's images or over these files and folders."""
     if not isinstance(source, RunFolder):
         return _spread(list(find_images(source).values()), count)
     try:
-        return _spread([Path(record.path) for record in source.labels(split).records], count)
+        return _spread([Path(record.path) for record in labels_in(source, split).records], count)
     except InputError as error:
         raise InputError(f"{error}\n--images DIR can stand in for the data of {source.path}") from None
 

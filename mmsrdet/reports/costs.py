@@ -21,6 +21,7 @@ class Cost(NamedTuple):
     size: Size
     latency: float  # seconds an image, from decoded image to boxes
     speed: float  # the first detector's latency over this one's, as the median over rounds
+    conditions: str = ""  # sentences on the images and the machine
 
     def cells(self) -> dict[str, str]:
         parameters, flops = self.size

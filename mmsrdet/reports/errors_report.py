@@ -8,25 +8,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..datasets.records import Labels
 from ..errors import InputError
-from ..evaluation.boxes import Detections, Truth
-from ..evaluation.diagnosis import (
-    FATES,
-    KINDS,
-    STRONG,
-    VOC_GROUPS,
-    VOC_SIMILAR,
-    WEAK,
-    fates_of,
-    kinds_of,
-    match_by_score,
-    similarity,
-)
-from ..evaluation.results import read_results
+from ..evaluation.boxes import Detections
+from ..evaluation.diagnosis import FATES, KINDS, STRONG, VOC_GROUPS, VOC_SIMILAR, WEAK, fates_of, kinds_of, similarity
 from ..runs.folder import RunFolder
 from .figures import legible, new_figure, plain_text
-from .run_sets import names_of, required_truth
+from .outcome import Outcome, outcomes_of
+from .proposals import proposals_of
 
 SIZES = {"under 16 px": (0, 16), "16 to 32 px": (16, 32), "32 to 96 px": (32, 96), "over 96 px": (96, np.inf)}
 _KIND_COLOURS = ("#e8e8e8", "#4f81bd", "#c0504d", "#9bbb59", "#8064a2")
@@ -68,19 +56,15 @@ def _check_groups(groups: Groups, classes: Sequence[str]) -> None:
                 raise InputError(f"--group: there is no class {name!r}; there are {', '.join(classes)}")
 
 
-def parts_of(
-    labels: Labels, found: Detections, proposals: Detections | None, groups: Groups, score_thr: float
-) -> dict[str, Breakdown]:
+def parts_of(outcome: Outcome, groups: Groups, proposals: Detections | None = None) -> dict[str, Breakdown]:
     """For all objects, each group and each size that has any. A detection that matched has its object's size."""
-    names, truth, images = list(labels.classes), Truth.of(labels), len(labels.records)
+    names, matching = outcome.classes, outcome.matching
+    truth, found = matching.truth, matching.found
     _check_groups(groups, names)
     is_voc = not groups and all(name in names for group in VOC_SIMILAR for name in group)
-    similar = similarity(names, VOC_SIMILAR if is_voc else list(groups.values()))
-    found = found[np.argsort(-found.scores, kind="stable")]
-    kinds = kinds_of(truth, found, images, similar)
-    fates = fates_of(truth, found, proposals, images, score_thr)
-    strong = match_by_score(truth, found, images, STRONG)
-    weak = match_by_score(truth, found, images, WEAK)
+    kinds = kinds_of(matching, similarity(names, VOC_SIMILAR if is_voc else list(groups.values())))
+    fates = fates_of(matching, outcome.shown, proposals)
+    strong, weak = matching.match, matching.match_at(WEAK)
 
     object_sizes = np.sqrt(truth.area)
     detection_sizes = np.sqrt(found.sides.prod(1).clip(0))
@@ -102,19 +86,12 @@ def parts_of(
     return parts
 
 
-def diagnose(runs: Sequence[RunFolder], *, groups: Groups | None = None, score_thr: float = 0.3) -> Diagnosis:
-    """Runs each two-stage detector over its validation images, for the proposals."""
-    labels = required_truth(runs, "error diagnosis")
-    if Truth.of(labels).ignore.all():
-        raise InputError(f"{labels.source}: has no objects")
-    _check_groups(groups or {}, list(labels.classes))
-
-    from .proposals import proposals_of  # which loads torch
-
+def diagnose(runs: Sequence[RunFolder], *, groups: Groups | None = None, score_thr: float | None = None) -> Diagnosis:
+    """At each run's own thresholds, unless `score_thr` is given. Two-stage detectors are run for their proposals."""
     diagnosis = {}
-    for name, run in names_of(runs).items():
-        found = read_results(run.results, labels)
-        diagnosis[name] = parts_of(labels, found, proposals_of(run, labels), groups or {}, score_thr)
+    for name, outcome in outcomes_of(runs, "error diagnosis", score_thr).items():
+        _check_groups(groups or {}, outcome.classes)
+        diagnosis[name] = parts_of(outcome, groups or {}, proposals_of(outcome))
     return diagnosis
 
 
@@ -160,11 +137,16 @@ def miss_figure(diagnosis: Diagnosis) -> Figure:
     return figure
 
 
+def _plotted_counts(detections: int) -> np.ndarray:
+    """From 1 to `detections`, with about as many steps as a panel has pixels."""
+    return np.linspace(1, detections, min(detections, 400)).round().astype(int)
+
+
 def _draw_make_up(axes: Axes, part: Breakdown, first_kind: int, per_object: int) -> None:
     """The share of each kind from `first_kind` on, among the best detections of those kinds."""
     kinds = part.kinds[part.kinds >= first_kind][: per_object * part.objects]
-    count = np.arange(1, len(kinds) + 1)
-    shares = [100 * (kinds == kind).cumsum() / count for kind in range(first_kind, len(KINDS))]
+    count = _plotted_counts(len(kinds))
+    shares = [100 * (kinds == kind).cumsum()[count - 1] / count for kind in range(first_kind, len(KINDS))]
     axes.stackplot(count / part.objects, shares, colors=_KIND_COLOURS[first_kind:], labels=KINDS[first_kind:])
     axes.set(xlim=(0, per_object), ylim=(0, 100))
 
@@ -172,9 +154,9 @@ def _draw_make_up(axes: Axes, part: Breakdown, first_kind: int, per_object: int)
 def _draw_detections(axes: Axes, part: Breakdown) -> None:
     _draw_make_up(axes, part, first_kind=0, per_object=2)
     for hits, style, iou in [(part.strong, "-", STRONG), (part.weak, "--", WEAK)]:
-        recall = 100 * hits[: 2 * part.objects].cumsum() / part.objects
-        per_object = np.arange(1, len(recall) + 1) / part.objects
-        axes.plot(per_object, recall, style, color="red", label=f"recall at IoU {iou}")
+        count = _plotted_counts(min(len(hits), 2 * part.objects))
+        recall = 100 * hits.cumsum()[count - 1] / part.objects
+        axes.plot(count / part.objects, recall, style, color="red", label=f"recall at IoU {iou}")
 
 
 def _draw_false_positives(axes: Axes, part: Breakdown) -> None:

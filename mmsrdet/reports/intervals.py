@@ -30,9 +30,10 @@ def resample(truth: Labels, found: Detections, keys: Sequence[str], options: Map
     protocol = protocol_of(keys[0])
     weights = draw_weights(len(truth.records), _COCO_DRAWS if protocol == "coco" else _OTHER_DRAWS)
     if protocol == "coco":
-        by_size = resampled_ap(truth, found, weights, options.get("bins", SIZE_BINS), options.get("max_detections"))
-        empty = np.full(len(weights), np.nan)
-        values = np.array([by_size.get(key.removeprefix("coco/bbox_mAP"), empty) for key in keys])
+        sizes = [key.removeprefix("coco/bbox_mAP") for key in keys]
+        bins = {name: edges for name, edges in options.get("bins", SIZE_BINS).items() if f"_{name}" in sizes}
+        by_size = resampled_ap(truth, found, weights, bins, options.get("max_detections"))
+        values = np.array([by_size.get(size, np.full(len(weights), np.nan)) for size in sizes])
     else:
         values = resampled_scores(truth, found, weights, lambda *data: PROTOCOLS[protocol](*data, **options), keys)
     # Rounded as a results file keeps them, so that it gives the same table as the run folders did.

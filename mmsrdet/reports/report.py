@@ -1,140 +1,143 @@
-"""One self-contained HTML page on finished runs."""
+"""One self-contained HTML page on scored runs: first what a decision needs, and then the papers' figures."""
 
-import base64
-import io
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
-from html import escape
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
-
-from matplotlib.figure import Figure
+from statistics import mean
 
 from ..errors import InputError
-from ..files import PathLike, write_text
+from ..files import PathLike, read_text, write_text
 from ..outputs import check_output
 from ..progress import progress
 from ..runs.folder import RunFolder
-from .comparison import benchmark_rows
+from . import paper_sections, summary
+from .comparison import benchmark_rows, values_of
 from .costs import Cost, with_costs
-from .errors_report import detections_figure, diagnose, false_positives_figure, kind_rows, miss_figure, miss_rows
-from .feature_pictures import feature_figure, mask_figure
-from .figures import NotApplicable, encode
 from .layouts import heading_of
-from .receptive_field import Field, field_figure, field_rows
+from .mistakes_section import mistakes_section
+from .outcome import RunOutcome, outcomes_of
+from .page import element, folded, image, paragraph, picture
 from .results import by_row, results_of
-from .run_sets import first_seeds, shared_truth
-from .side_by_side import SideBySide
-from .tables import html_table, rows_of_cells
-from .trace_fields import fields_of
+from .run_sets import first_seeds
+from .tables import Html, html_table, rows_of_cells
+from .threshold_section import threshold_section
 from .trade_off import trade_off_figure
+from .worst_images import worst_images_section
 
 Runs = Sequence[RunFolder]
-Section = Callable[[Runs], Iterator[str]]  # gives HTML
+Section = Callable[[], Iterable[str]]  # gives HTML
 Timer = Callable[[Runs], Mapping[str, Cost]]  # gives each row's cost, by its name
 
 _HEAD = """<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8"><title>mmsrdet report</title>
 <meta name="viewport" content="width=device-width, initial-scale=1"><link rel="icon" href="data:,">
 """
-_STYLE = """<style>
-body { font: 15px/1.5 system-ui, sans-serif; max-width: 1200px; margin: 2em auto; padding: 0 1em; color: #222; }
-h2 { margin-top: 2em; border-bottom: 1px solid #ccc; } nav a { margin-right: 1em; } p { max-width: 52em; }
-img { display: block; max-width: 100%; margin: 1em 0; } .table { overflow-x: auto; margin: 1em 0; }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
-th, td { padding: .2em .8em; text-align: right; white-space: nowrap; border-bottom: 1px solid #e4e4e4; }
-th:first-child, td:first-child { text-align: left; }
-</style></head><body><h1>mmsrdet report</h1>
-"""
-SCORE_THR = 0.3
 
 
-def _text(text: str) -> str:
-    return f"<p>{escape(text)}</p>"
+class _Report:
+    """Runs whose names differ only in the seed are one row. Tables give its mean, and all else its first seed."""
 
+    def __init__(self, runs: Runs, score_thr: float | None) -> None:
+        self.score_thr = score_thr
+        self.results, self.runs = results_of(runs), first_seeds(runs)
+        self.rows = by_row(self.results)
+        self.several = len(self.runs) > 1
+        self.costs: Mapping[str, Cost] = {}
+        self.problems: list[str] = []
 
-def _picture(figure: Figure, description: str, format: str = "png") -> str:
-    file = io.BytesIO()
-    encode(figure, file, format, "report")
-    content = base64.b64encode(file.getvalue()).decode()
-    return f'<img alt="{escape(description)}" src="data:image/{format};base64,{content}">'
+    @cached_property
+    def outcomes(self) -> dict[str, RunOutcome]:
+        each = outcomes_of(list(self.runs.values()), "judging its detections", self.score_thr)
+        return dict(zip(self.runs, each.values(), strict=True))
 
-
-def _accuracy(runs: Runs) -> Iterator[str]:
-    results = results_of(runs)
-    yield _text("Figures are in percent, at the last epoch.")
-    baseline = None
-    if len(by_row(results)) > 1 and all(result.draws for result in results):
-        baseline = results[0].name
-        yield _text("Changes are from the first run, with 95% paired bootstrap intervals over validation images.")
-    yield html_table(benchmark_rows(results, baseline=baseline))
-    for heading in map(heading_of, results[0].main_figures):
-        rows = benchmark_rows(results, columns=[heading], per_class=heading)
-        _, _, *classes = rows[0]
-        if len(classes) > 1:
-            yield html_table(list(zip(*rows, strict=True)))
-
-
-def _speed(timer: Timer, runs: Runs) -> Iterator[str]:
-    costs = timer(runs)
-    yield _text("The runs were timed in turn in mmsrdet's PyTorch predictor, from decoded image to boxes.")
-    yield html_table(rows_of_cells([{"Run": name, **cost.cells()} for name, cost in costs.items()]))
-    if len(costs) > 1:
-        yield _picture(trade_off_figure(with_costs(results_of(runs), costs)), "Accuracy against latency")
-
-
-def _errors(runs: Runs) -> Iterator[str]:
-    diagnosis = diagnose(list(first_seeds(runs).values()), score_thr=SCORE_THR)
-    yield _text(f"What became of each object, at a score of {SCORE_THR} and an IoU of 0.5.")
-    yield _picture(miss_figure(diagnosis), "What became of the objects")
-    yield html_table(miss_rows(diagnosis))
-    yield _text(
-        "What the best detections are: correct (Cor), badly placed or repeated (Loc), on an object of a similar class "
-        "(Sim) or of another (Oth), or on the background (BG). The table counts as many as there are objects."
-    )
-    yield _picture(detections_figure(diagnosis), "The make-up of the best detections")
-    yield _picture(false_positives_figure(diagnosis), "The make-up of the best false positives")
-    yield html_table(kind_rows(diagnosis))
-
-
-def _detections(runs: Runs) -> Iterator[str]:
-    yield _text(f"The first validation images with objects, at a score of {SCORE_THR}. The crops are of the smallest.")
-    pictures = SideBySide(list(first_seeds(runs).values()), count=4, score_thr=SCORE_THR)
-    for name, figure in zip(pictures.names, pictures.figures(), strict=True):
-        yield _picture(figure, f"Detections in {name}", "jpeg")
-
-
-def _fields(runs: Runs) -> Iterator[str]:
-    first_names: dict[Field, str] = {}
-    for run_name, run in first_seeds(runs).items():
+    def guarded(self, title: str, section: Section) -> list[str]:
+        """As much of the section as can be made, and then why the rest cannot."""
+        parts: list[str] = []
         try:
-            for name, field in fields_of(run_name, run.config()).items():
-                first_names.setdefault(field, name)
-        except NotApplicable as reason:
-            yield _text(str(reason))
-    if not first_names:
-        return
-    fields = {first_names[field]: field for field in sorted(first_names)}
-    yield _text(
-        "DRRF is the share of the image that a half-size RoI's feature sees, over the share that its target sees. "
-        "At 1 they match. Maps that are alike are listed once."
-    )
-    yield html_table(field_rows(fields))
-    yield _picture(field_figure(fields), "DRRF against RoI width")
+            parts.extend(section())
+        except InputError as error:
+            self.problems.append(f"{title}: left out. {error}")
+            parts.append(paragraph(self.problems[-1]))
+        return parts
+
+    def _switched(self, part: Callable[[str], Iterable[str]]) -> Iterator[str]:
+        """The part of each run, by its name. The page shows that of the run which is chosen at its top."""
+        for number, name in enumerate(self.runs):
+            title = [element("h3", name, class_="name")] if self.several else []
+            yield element("div", *title, *part(name), class_=f"run run{number}")
+
+    def of_each_run(self, section: Callable[[RunOutcome], Iterable[str]]) -> Section:
+        return lambda: self._switched(lambda name: section(self.outcomes[name]))
+
+    def switch(self) -> Html:
+        """Radio buttons, with the most accurate run chosen, and the rules by which they hide the others."""
+        key = self.results[0].main_figures[0]
+        best = max(self.runs, key=lambda name: mean(values_of(self.rows[name], key)))
+        parts: list[str] = ["Details of:"]
+        for number, name in enumerate(self.runs):
+            button = f'<input type="radio" name="run" id="run{number}"{" checked" * (name == best)}>'
+            rule = f"body:has(#run{number}:checked) .run:not(.run{number}) {{ display: none; }}"
+            parts += [element("label", Html(button), name), element("style", Html(rule))]
+        return element("div", *parts)
+
+    def summary(self) -> Iterator[str]:
+        first = next(iter(self.outcomes.values()))
+        yield summary.about_the_images(first)
+        if len(self.results) > 1:
+            yield html_table(summary.overview_rows(self.results, self.outcomes, self.costs))
+        yield from self._switched(
+            lambda name: [summary.cards(self.outcomes[name], self.rows[name][0], self.costs.get(name))]
+        )
+        yield summary.small_print(first)
+
+    def speed(self, timer: Timer) -> Iterator[str]:
+        self.costs = costs = dict(zip(self.runs, timer([*self.runs.values()]).values(), strict=True))
+        conditions = next(iter(costs.values())).conditions
+        yield paragraph(f"The time from a decoded image to its boxes, on this machine. {conditions}")
+        cells = [{"Run": name, "Runtime": summary.runtime_of(cost), **cost.cells()} for name, cost in costs.items()]
+        yield html_table(rows_of_cells(cells))
+        if self.several:
+            yield picture(trade_off_figure(with_costs(self.results, costs)), "Accuracy against latency")
+
+    def accuracy(self) -> Iterator[str]:
+        results, baseline = self.results, None
+        yield paragraph(
+            "AP is the area under the curve of precision against recall, in percent, so it needs no threshold. "
+            "COCO's is the mean over IoUs from 0.5 to 0.95, and AP_50 is that at 0.5. The endings s, m and l are for "
+            "small, medium and large objects. A run's figures are of its last epoch, unless its name says otherwise."
+        )
+        if self.several and all(result.draws for result in results):
+            baseline = results[0].name
+            yield paragraph("Changes are from the first run, with 95% paired bootstrap intervals over the images.")
+        yield html_table(benchmark_rows(results, baseline=baseline))
+        for heading in map(heading_of, results[0].main_figures):
+            rows = benchmark_rows(results, columns=[heading], per_class=heading)
+            _, _, *classes = rows[0]
+            if len(classes) > 1:
+                yield folded(f"{heading} by class", [html_table(list(zip(*rows, strict=True)))])
+
+    def training(self) -> Iterator[str]:
+        def curves(name: str) -> list[str]:
+            file = self.runs[name].whole_run().curves
+            return [image(file.read_bytes(), "png", "Loss and AP")] if file.is_file() else [paragraph("It kept none.")]
+
+        yield paragraph("If the validation figure still rises at the end, a longer run will do better.")
+        yield from self._switched(curves)
+
+    def papers(self) -> Iterator[str]:
+        sections: dict[str, Section] = {
+            "Detections beside the truth": lambda: paper_sections.side_by_side_section(self.outcomes),
+            "Kinds of detections": lambda: paper_sections.kinds_section(self.outcomes),
+            "Receptive fields": lambda: paper_sections.fields_section(self.runs),
+            "Features": lambda: paper_sections.features_section(self.runs),
+        }
+        for title, section in sections.items():
+            yield element("h3", title)
+            yield from self.guarded(title, section)
 
 
-def _features(runs: Runs) -> Iterator[str]:
-    yield _text("RoI features on their three principal axes, with their distance from the matched target.")
-    named = first_seeds(runs)
-    heads = {name: head for name, run in named.items() if (head := run.config().model.get("roi_head"))}
-    with_generator = [name for name, head in heads.items() if head.get("generator")]
-    for name in with_generator or list(heads)[:1]:
-        yield f"<h3>{escape(name)}</h3>"
-        try:
-            yield _picture(feature_figure(named[name], 3), f"RoI features of {name}")
-        except NotApplicable as reason:
-            yield _text(str(reason))
-    yield _text(f"The cells that {runs[-1].path.name} would imitate under the fine-grained mask, for several ψ.")
-    yield _picture(mask_figure(runs[-1]), "The imitation mask", "jpeg")
+def _anchor(title: str) -> str:
+    return title.lower().replace(" ", "-")
 
 
 def _is_report(path: Path) -> bool:
@@ -147,27 +150,42 @@ def check_report(out: PathLike) -> Path:
     return check_output(out, replaces=_is_report)
 
 
-def write_report(runs: Runs, out: PathLike, *, timer: Timer | None = None) -> list[str]:
+def write_report(runs: Runs, out: PathLike, *, timer: Timer | None = None, score_thr: float | None = None) -> list[str]:
     """Write the page, which has a section on speed if there is a `timer`.
 
     A section that cannot be made, as when the images are gone, says why. Those reasons are returned.
+
+    Args:
+        score_thr: one threshold for all classes, in place of those that each run chose on validation.
     """
     out = check_report(out)
-    shared_truth(runs)
-    sections: dict[str, Section] = {"Accuracy": _accuracy}
+    report = _Report(runs, score_thr)
+    sections: dict[str, Section] = {
+        "Summary": report.summary,
+        "Thresholds": report.of_each_run(threshold_section),
+        "Mistakes": report.of_each_run(mistakes_section),
+        "Worst images": report.of_each_run(worst_images_section),
+    }
+    made = {}
     if timer:
-        sections["Speed"] = partial(_speed, timer)
-    sections |= {"Errors": _errors, "Detections": _detections, "Receptive fields": _fields, "Features": _features}
+        sections["Speed"] = lambda: made["Speed"]
+        made["Speed"] = report.guarded("Speed", lambda: report.speed(timer))  # first, as the summary has its figures
+    sections["Accuracy"] = report.accuracy
+    if any(run.whole_run().curves.is_file() for run in runs):
+        sections["Training"] = report.training
+    sections["Figures from the papers"] = report.papers
 
-    links, body, problems = [], [], []
+    body = []
     for title, section in progress(sections.items(), "Sections"):
-        anchor = title.split()[0].lower()
-        links.append(f'<a href="#{anchor}">{title}</a> ')
-        body.append(f'<h2 id="{anchor}">{title}</h2>')
-        try:
-            body.extend(section(runs))
-        except InputError as error:
-            problems.append(f"{title}: left out. {error}")
-            body.append(_text(problems[-1]))
-    write_text(out, "\n".join([_HEAD + _STYLE, f"<nav>{''.join(links)}</nav>", *body, "</body></html>\n"]))
-    return problems
+        heading = [] if title == "Summary" else [element("h2", title)]
+        body.append(element("section", *heading, *report.guarded(title, section), id=_anchor(title)))
+    links = element("div", *(element("a", title, href=f"#{_anchor(title)}") for title in sections))
+    top = [
+        element(
+            "h1", f"Report on {len(report.runs)} runs" if report.several else f"Report on {next(iter(report.runs))}"
+        ),
+        element("nav", links, *([report.switch()] if report.several else [])),
+    ]
+    style = element("style", Html(read_text(Path(__file__).with_name("report.css"))))
+    write_text(out, "\n".join([f"{_HEAD}{style}</head><body>", *top, *body, "</body></html>\n"]))
+    return report.problems

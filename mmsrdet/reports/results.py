@@ -17,6 +17,7 @@ from ..runs.folder import RunFolder
 from .intervals import Draws, resample
 from .layouts import main_figures, protocol_of
 from .run_sets import THRESHOLD, is_setting, labels_digest, names_of, saved_truth, shared_truth, split_seed
+from .tested import TestedRun
 
 FIGURE_DECIMALS = 4
 _NOT_OPTIONS = ("type", "protocol", "truth", "out_dir")
@@ -65,7 +66,7 @@ class Scorer:
     def __init__(self, run: RunFolder) -> None:
         cfg = run.config()
         self.run, self.truth = run, saved_truth(run)
-        self.data = Path(cfg.get("data_root") or "").name
+        self.data = run.title if isinstance(run, TestedRun) else Path(cfg.get("data_root") or "").name
         self.options: dict[str, dict[str, Any]] = {}
         for metric in of_type(cfg.get("val_evaluator"), "DetectionMetric"):
             options = {key: value for key, value in metric.items() if key not in _NOT_OPTIONS}

@@ -9,11 +9,14 @@ from typing import NamedTuple
 
 from ..datasets.records import Labels
 from ..errors import InputError
+from ..evaluation.results import without_collector
 from ..files import read_json
 from ..runs.config_files import walk
 from ..runs.folder import RunFolder
+from ..runs.stages import BEST
 
 THRESHOLD = "tt100k/score_thr"
+_CHECKPOINT_FOLDER = re.compile(rf"{BEST}|(.+)_[0-9a-f]{{6}}")
 
 
 def is_setting(key: str) -> bool:
@@ -32,13 +35,30 @@ def split_seed(name: str) -> SeededName:
     return SeededName(match[1], match[2]) if match else SeededName(name, "")
 
 
+def _run_and_checkpoint(folder: RunFolder) -> tuple[Path, str]:
+    """A checkpoint's run, and its place in that run, such as "best" or "train/epoch_7". Else the folder, and ""."""
+    path = Path(os.path.abspath(folder.path))
+    if folder.recipe.is_file() or not (match := _CHECKPOINT_FOLDER.fullmatch(path.name)):
+        return path, ""
+    run = next((parent for parent in path.parents[:2] if RunFolder(parent).recipe.is_file()), None)
+    return (run, path.with_name(match[1] or BEST).relative_to(run).as_posix()) if run else (path, "")
+
+
 def names_of(runs: Sequence[RunFolder]) -> dict[str, RunFolder]:
-    """Each run once, by its path from the folder that they share."""
-    if not runs:
+    """Each run once, by its path from the folder that they share. A seed stays at the end of a checkpoint's name."""
+    distinct = {os.path.abspath(run.path): run for run in runs}
+    if not distinct:
         return {}
-    paths = [os.path.abspath(run.path) for run in runs]
-    root = os.path.commonpath([os.path.dirname(path) for path in paths])
-    return {Path(path).relative_to(root).as_posix(): run for path, run in zip(paths, runs, strict=True)}
+    places = list(map(_run_and_checkpoint, distinct.values()))
+    root = os.path.commonpath([path.parent for path, _ in places])
+    named: dict[str, RunFolder] = {}
+    for (path, checkpoint), run in zip(places, distinct.values(), strict=True):
+        name = path.relative_to(root).as_posix()
+        if checkpoint:
+            row, seed = split_seed(name)
+            name = f"{row}/{checkpoint}" + (f"_seed{seed}" if seed else "")
+        named[str(run.path) if name in named else name] = run
+    return named
 
 
 def first_seeds(runs: Sequence[RunFolder]) -> dict[str, RunFolder]:
@@ -49,6 +69,7 @@ def first_seeds(runs: Sequence[RunFolder]) -> dict[str, RunFolder]:
     return firsts
 
 
+@without_collector()
 def saved_truth(run: RunFolder) -> Labels | None:
     """The labels that the run was scored on. Only `DetectionMetric` saves them."""
     return Labels.from_data(read_json(run.truth), str(run.truth)) if run.truth.is_file() else None

@@ -13,23 +13,22 @@ from matplotlib.patches import Patch
 from ..datasets.images import open_record
 from ..datasets.windows import Windowed, thumbnail
 from ..evaluation.boxes import Detections, Truth, overlaps
-from ..evaluation.diagnosis import NEUTRAL, STRONG, WEAK, kinds_of, match_by_score
-from ..evaluation.results import read_results
+from ..evaluation.diagnosis import WEAK
 from ..files import PathLike
 from ..inference.lettering import legible_names
 from ..runs.folder import RunFolder
 from .figures import check_figure, legible, new_figure, outline, plain_text, save
-from .run_sets import names_of, required_truth
+from .outcome import Outcome, RunOutcome, outcomes_of
 
 _KIND = "side by side"
-_COLOURS = {"hit": "#00e040", "false alarm": "#ff2020", "miss": "#2080ff", "truth": "#ffe000"}
+COLOURS = {"hit": "#00e040", "false alarm": "#ff2020", "miss": "#2080ff", "truth": "#ffe000"}
 _CROPS = 3
 _PANEL_INCHES = 4.8
 _PANEL_PIXELS = 1500  # at most, along a side
 _CAPTION_COLUMNS = 26
 _CAPTION_LINES = 3
 
-Marks = dict[str, Truth | Detections]  # by their key in `_COLOURS`, in the order in which they are drawn
+Marks = dict[str, Truth | Detections]  # by their key in `COLOURS`, in the order in which they are drawn
 
 
 class Zoom(NamedTuple):
@@ -42,13 +41,14 @@ class Zoom(NamedTuple):
         return bool((box[:2] >= self.window[:2]).all() and (box[2:] <= self.window[2:]).all())
 
 
-def marks_of(truth: Truth, found: Detections, classes: int) -> Marks:
+def marks_of(outcome: Outcome, image: int) -> Marks:
     """One image's boxes by what they are. Ignored regions, and detections of them, are left out."""
-    images = int(np.concatenate([truth.image, found.image]).max(initial=0)) + 1
-    matches = match_by_score(truth, found, images, STRONG)
-    counted = kinds_of(truth, found, images, np.zeros((classes, classes), bool)) != NEUTRAL
-    missed = ~truth.ignore & ~np.isin(np.arange(len(truth)), matches)
-    return {"miss": truth[missed], "hit": found[matches >= 0], "false alarm": found[counted & (matches < 0)]}
+    truth, found = outcome.truth, outcome.found
+    return {
+        "miss": truth[outcome.missed & (truth.image == image)],
+        "hit": found[outcome.hit & (found.image == image)],
+        "false alarm": found[outcome.false_alarm & (found.image == image)],
+    }
 
 
 def zooms_on(boxes: np.ndarray, width: int, height: int) -> list[Zoom]:
@@ -105,7 +105,7 @@ class _View(NamedTuple):
         axes.imshow(self.rgb, extent=self.extent)
         for kind, part in marks.items():
             # A wrong class is a false alarm on top of a hit or a miss, and the dashes let both be seen.
-            outline(axes, part.boxes, _COLOURS[kind], linewidth=linewidth, dashed=kind == "false alarm")
+            outline(axes, part.boxes, COLOURS[kind], linewidth=linewidth, dashed=kind == "false alarm")
         axes.set(xlim=self.extent[:2], ylim=self.extent[2:], xticks=[], yticks=[])
 
 
@@ -129,25 +129,21 @@ def _figure(image: Windowed, panels: Sequence[tuple[str, Marks]], objects: Truth
             crop.draw(below, marks, linewidth=1.5)
             below.set_title(tag, size=8, pad=2)
             below.set_xlabel("\n".join(caption(objects.boxes, zoom.number, marks, names)), size=7.5)
-    legend = [Patch(color=colour, label=kind) for kind, colour in _COLOURS.items()]
+    legend = [Patch(color=colour, label=kind) for kind, colour in COLOURS.items()]
     figure.legend(handles=legend, loc="outside lower center", ncols=len(legend), frameon=False)
     return figure
 
 
 class SideBySide:
-    """Pictures of the first `count` validation images with objects, whichever run they flatter."""
+    """Pictures of the first `count` images with objects, whichever run they flatter."""
 
-    def __init__(self, runs: Sequence[RunFolder], *, count: int = 6, score_thr: float = 0.3) -> None:
-        saved = required_truth(runs, "drawing its detections")
-        self._records, self._decoding = runs[0].scored_labels(saved).records, runs[0].decoding()
-        self._truth = Truth.of(saved)
-        self._numbers = np.unique(self._truth.image[~self._truth.ignore])[:count].tolist()
-        self._classes = legible_names(list(saved.classes))
-        named = names_of(runs)
-        self._detections: Mapping[str, Detections] = {
-            title: read_results(named[name].results, saved) for name, title in legible(named).items()
-        }
-        self._score_thr = score_thr
+    def __init__(self, outcomes: Mapping[str, RunOutcome], count: int) -> None:
+        first = next(iter(outcomes.values()))
+        self._records, self._decoding = first.records, first.run.decoding()
+        self._objects = first.truth[~first.truth.ignore]
+        self._numbers = np.unique(self._objects.image)[:count].tolist()
+        self._classes = legible_names(first.classes)
+        self._outcomes = {title: outcomes[name] for name, title in legible(outcomes).items()}
 
     @property
     def names(self) -> list[str]:
@@ -156,20 +152,16 @@ class SideBySide:
 
     def figures(self) -> Iterator[Figure]:
         for number in self._numbers:
-            truth = self._truth[self._truth.image == number]
-            objects = truth[~truth.ignore]
-            panels = []
-            for title, found in self._detections.items():
-                shown = found[(found.image == number) & (found.scores >= self._score_thr)]
-                panels.append((title, marks_of(truth, shown, len(self._classes))))
+            objects = self._objects[self._objects.image == number]
+            panels = [(title, marks_of(outcome, number)) for title, outcome in self._outcomes.items()]
             panels.append(("truth", {"truth": objects}))
             yield _figure(open_record(self._records[number], self._decoding), panels, objects, self._classes)
 
 
 def draw_side_by_side(
-    runs: Sequence[RunFolder], out: PathLike, *, count: int = 6, score_thr: float = 0.3
+    runs: Sequence[RunFolder], out: PathLike, *, count: int = 6, score_thr: float | None = None
 ) -> list[Path]:
-    """Writes the pictures into the folder `out`, and returns their paths."""
-    pictures = SideBySide(runs, count=count, score_thr=score_thr)
+    """Writes the pictures into the folder `out`, and returns their paths. By default each run has its thresholds."""
+    pictures = SideBySide(outcomes_of(runs, "drawing its detections", score_thr), count)
     paths = [check_figure(Path(out, f"{place:02}_{name}.png"), _KIND) for place, name in enumerate(pictures.names, 1)]
     return [save(figure, path, _KIND) for figure, path in zip(pictures.figures(), paths, strict=True)]

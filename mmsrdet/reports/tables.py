@@ -80,12 +80,20 @@ def read_csv(path: PathLike) -> list[list[str]]:
     return rows
 
 
-def html_table(rows: Rows) -> str:
+class Html(str):
+    """Markup of ours, as against text."""
+
+
+def as_html(text: str) -> str:
+    return text if isinstance(text, Html) else escape(text)
+
+
+def html_table(rows: Rows) -> Html:
     def line(row: Sequence[str], tag: str) -> str:
-        return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row) + "</tr>"
+        return "<tr>" + "".join(f"<{tag}>{as_html(cell)}</{tag}>" for cell in row) + "</tr>"
 
     body = "".join(line(row, "td") for row in rows[1:])
-    return f'<div class="table"><table>{line(rows[0], "th")}{body}</table></div>'
+    return Html(f'<div class="table"><table>{line(rows[0], "th")}{body}</table></div>')
 
 
 FORMATS = {"markdown": markdown_table, "latex": latex_table, "csv": csv_table}

@@ -10,10 +10,12 @@ from ..errors import InputError
 from ..reports.comparison import benchmark_rows
 from ..reports.costs import with_costs
 from ..reports.figures import check_figure, save
+from ..reports.options import VALIDATION, ScoredOn
 from ..reports.result_files import append_results, check_note, is_results_file, read_results_file, with_earlier_rows
 from ..reports.results import Result, Scorer, merged, results_of
 from ..reports.run_sets import names_of, split_seed
 from ..reports.tables import read_csv
+from ..reports.tested import open_runs
 from ..reports.trade_off import trade_off_figure
 from ..runs.folder import RunFolder
 
@@ -26,6 +28,7 @@ class Comparison:
 
     sources: list[str]  # run folders and results files
     peers: list[Peer] = field(default_factory=list)
+    scored_on: ScoredOn = VALIDATION
     truth: str | None = None  # the run like which peers are scored, if not the first
     baseline: str | None = None
     teacher: str | None = None
@@ -45,25 +48,39 @@ def _is_csv(source: str) -> bool:
     return path.suffix.lower() == ".csv" and not path.is_dir()
 
 
-def _named_run(reference: str | None) -> RunFolder | None:
-    """The run folder that a baseline or a teacher is, unless it is the name of a row."""
-    run = RunFolder(Path(reference).expanduser()) if reference else None
-    return RunFolder.open(run.path) if run and run.config_file.is_file() else None
+def _is_run(reference: str) -> bool:
+    """Whether a baseline or a teacher is a run or a checkpoint, rather than the name of a row."""
+    run = RunFolder(Path(reference).expanduser())
+    return run.config_file.is_file() or run.recipe.is_file() or run.path.suffix == ".pth" or run.is_stage()
 
 
-def _runs(request: Comparison) -> list[RunFolder]:
+def _opened(request: Comparison) -> dict[str, RunFolder]:
+    """Each run that the request names, by that name. One that is named twice is opened once, as it may be training."""
+    named = [source for source in request.sources if not _is_csv(source)]
+    named += [reference for reference in (request.baseline, request.teacher) if reference and _is_run(reference)]
+    named += [request.truth] if request.truth else []
+    places = {name: Path(name).expanduser().resolve() for name in named}
+    distinct = {place: name for name, place in reversed(places.items())}
+    runs = dict(zip(distinct, open_runs(list(distinct.values()), request.scored_on), strict=True))
+    if request.scored_on != VALIDATION and not runs:
+        raise InputError("--split and --data need a run to score; the rows of a results file have been scored already")
+    return {name: runs[place] for name, place in places.items()}
+
+
+def _runs(request: Comparison, opened: Mapping[str, RunFolder]) -> list[RunFolder]:
     """The listed runs, after the teacher and the baseline if those are runs that are not listed."""
-    runs = [RunFolder.open(source) for source in request.sources if not _is_csv(source)]
-    for reference in filter(None, map(_named_run, (request.baseline, request.teacher))):
-        if not any(reference.path.samefile(run.path) for run in runs):
-            runs.insert(0, reference)
+    runs = [opened[source] for source in request.sources if source in opened]
+    for reference in (request.baseline, request.teacher):
+        if reference in opened and not any(opened[reference].path.samefile(run.path) for run in runs):
+            runs.insert(0, opened[reference])
     return runs
 
 
-def _row_name(reference: str | None, runs: Sequence[RunFolder]) -> str | None:
-    if (wanted := _named_run(reference)) is None:
+def _row_name(reference: str | None, opened: Mapping[str, RunFolder], runs: Sequence[RunFolder]) -> str | None:
+    if reference not in opened:
         return reference
-    return next(split_seed(name).name for name, run in names_of(runs).items() if run.path.samefile(wanted.path))
+    wanted = opened[reference].path
+    return next(split_seed(name).name for name, run in names_of(runs).items() if run.path.samefile(wanted))
 
 
 def _runtime(request: Comparison) -> str:
@@ -91,9 +108,11 @@ def comparison_rows(request: Comparison) -> list[list[str]]:
         check_note(column)
     if request.plot:
         check_figure(request.plot, _PLOT)
-    runtime, runs = _runtime(request), _runs(request)
-    reference = RunFolder.open(request.truth) if request.truth else next(iter(runs), None)
+    runtime = _runtime(request)
     recorded = [result for path in files for result in read_results_file(path)]
+    opened = _opened(request)
+    runs = _runs(request, opened)
+    reference = opened[request.truth] if request.truth else next(iter(runs), None)
     fresh = results_of(runs)
     if request.peers:
         if reference is None:
@@ -102,7 +121,7 @@ def comparison_rows(request: Comparison) -> list[list[str]]:
         fresh += [peer_result(peer, scorer) for peer in request.peers]
     if not recorded and not fresh:
         raise InputError("there is nothing to compare: give a run folder, a results file with rows, or a peer")
-    baseline, teacher = _row_name(request.baseline, runs), _row_name(request.teacher, runs)
+    baseline, teacher = _row_name(request.baseline, opened, runs), _row_name(request.teacher, opened, runs)
 
     def all_results() -> list[Result]:
         return merged([*recorded, *_annotated(fresh, request.notes)])

@@ -57,12 +57,13 @@ def test_equal_to_pycocotools(seed, tmp_path):
     assert (metrics["coco/bbox_mAP/a"] + metrics["coco/bbox_mAP/b"]) / 2 == pytest.approx(metrics["coco/bbox_mAP"])
 
 
-def test_a_bootstrap_draw_equals_pycocotools_on_the_repeated_images(tmp_path):
-    truth, results = random_case(0)
+@pytest.mark.parametrize("seed", range(4))
+def test_a_bootstrap_draw_equals_pycocotools_on_the_repeated_images(tmp_path, seed):
+    truth, results = random_case(seed)
     for number, result in enumerate(results):
         result["score"] += number * 1e-5
     files = save(tmp_path, truth, results)
-    labels, weights = open_data(files[0]).read(), draw_weights(12, 1)
+    labels, weights = open_data(files[0]).read(), draw_weights(12, 3)[::-1]
     ours = resampled_ap(labels, read_results(files[1], labels), weights, SIZE_BINS, None)
 
     drawn = list(enumerate(np.repeat([image["id"] for image in truth["images"]], weights[0])))
@@ -74,6 +75,17 @@ def test_a_bootstrap_draw_equals_pycocotools_on_the_repeated_images(tmp_path):
     expected = by_pycocotools(*save(tmp_path, truth, found))
     assert weights.max() > 1
     assert [ours[size][0] for size in ("", "_s", "_m", "_l")] == pytest.approx(expected[[0, 3, 4, 5]], abs=1e-9)
+
+
+@pytest.mark.parametrize("cap", [None, 2])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_draw_of_each_image_once_is_the_score_itself_with_ties_and_caps(tmp_path, seed, cap):
+    files = save(tmp_path, *random_case(seed))
+    labels, metrics = open_data(files[0]).read(), evaluate_files("coco", *files, max_detections=cap)
+    ours = resampled_ap(labels, read_results(files[1], labels), np.ones((2, 12)), SIZE_BINS, cap)
+    assert {size: draws[1] for size, draws in ours.items()} == pytest.approx(
+        {size: metrics[f"coco/bbox_mAP{size}"] for size in ("", "_s", "_m", "_l")}, abs=1e-9
+    )
 
 
 def perfect(count):

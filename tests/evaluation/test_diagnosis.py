@@ -6,8 +6,10 @@ from mmsrdet.datasets.records import Box, Labels, Record
 from mmsrdet.evaluation.bootstrap import resampled_scores
 from mmsrdet.evaluation.boxes import Detections, Truth
 from mmsrdet.evaluation.diagnosis import FATES, KINDS, VOC_SIMILAR, fates_of, kinds_of, similarity
+from mmsrdet.evaluation.matching import Matching
 from mmsrdet.evaluation.tt100k import score_tt100k
 from mmsrdet.reports.errors_report import kind_rows, miss_rows, parts_of
+from mmsrdet.reports.outcome import Outcome
 
 
 def square(x, side=10):
@@ -36,7 +38,7 @@ def test_each_of_hoiems_rules_by_hand():
         (("cat", square(109), 0.8), "BG"),  # 1/19
         (("cat", square(200), 0.8), "neutral"),
     ]
-    kinds = kinds_of(Truth.of(labels), detections(*dict(cases)), 1, similarity(VOC_CLASSES, VOC_SIMILAR))
+    kinds = kinds_of(Matching(Truth.of(labels), detections(*dict(cases))), similarity(VOC_CLASSES, VOC_SIMILAR))
     assert [[*KINDS, "neutral"][kind] for kind in kinds] == [kind for _, kind in cases]
 
 
@@ -53,7 +55,7 @@ def misses():
 
 def test_why_each_object_was_missed(misses):
     labels, found, proposals = misses
-    assert [FATES[fate] for fate in fates_of(Truth.of(labels), found, proposals, 2, 0.3)] == [
+    assert [FATES[fate] for fate in fates_of(Matching(Truth.of(labels), found), found.scores >= 0.3, proposals)] == [
         *("found", "misclassified", "badly placed", "scored too low", "scored too low", "never proposed"),
         "never proposed",  # the box that overlaps it is its neighbour's
         "never proposed",
@@ -61,7 +63,8 @@ def test_why_each_object_was_missed(misses):
 
 
 def test_the_tables_by_group_and_size(misses):
-    diagnosis = {"run": parts_of(*misses, {}, 0.3)}
+    labels, found, proposals = misses
+    diagnosis = {"run": parts_of(Outcome(labels, found, {}), {}, proposals)}
     assert [" ".join(row) for row in miss_rows(diagnosis)[1:]] == [
         "all run 8 1 1 1 2 3",
         "animals run 7 1 1 1 2 2",

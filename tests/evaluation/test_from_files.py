@@ -14,7 +14,7 @@ from mmsrdet.datasets.splits import choose_splits
 from mmsrdet.errors import InputError
 from mmsrdet.evaluation.boxes import Detections, Truth
 from mmsrdet.evaluation.from_files import evaluate_files
-from mmsrdet.files import write_json
+from mmsrdet.files import read_json, write_json
 
 RIGHT, WRONG = [40, 30, 16, 12], [100, 80, 16, 12]
 
@@ -81,11 +81,8 @@ def test_a_holdouts_results_are_scored_on_the_holdout(tmp_path):
     assert ap(data, named(tmp_path, {os.path.basename(held.records[0].path): RIGHT})) == 6 / 101
 
 
-def test_the_results_of_mim_test_are_scored_on_the_test_split_though_its_ids_repeat(tmp_path):
-    files = {f"{split}.json": coco_json(f"{split}.png") for split in ("train", "val")}
-    files |= {"test.json": coco_json("test.png", bbox=WRONG)} | dict.fromkeys(["train.png", "val.png", "test.png"])
-    data = lay_out(tmp_path / "data", files)
-    assert ap(data, perfect_run(tmp_path / "tested", labels_of(choose_splits(data).test))) == 1
+def test_the_results_of_mim_test_are_scored_on_the_test_split_though_its_ids_repeat(three_splits, tmp_path):
+    assert ap(three_splits, perfect_run(tmp_path / "tested", labels_of(choose_splits(three_splits).test))) == 1
 
 
 def test_fractions_follow_the_frame_that_is_asked_for(tmp_path):
@@ -102,3 +99,38 @@ def test_fractions_follow_the_frame_that_is_asked_for(tmp_path):
 def test_the_reference_cases(reference, case, truth):
     folder = reference / "cases" / case
     assert ap(folder / truth, folder / "results.json") == 1
+
+
+@pytest.fixture
+def three_splits(tmp_path):
+    """Each has one image, whose id is the same in all."""
+    files = {f"{split}.json": coco_json(f"{split}.png") for split in ("train", "val")}
+    files |= {"test.json": coco_json("test.png", bbox=WRONG)} | dict.fromkeys(["train.png", "val.png", "test.png"])
+    return lay_out(tmp_path / "data", files)
+
+
+@pytest.mark.parametrize("split", ["train", "test"])
+def test_the_split_that_has_the_results_images_is_suggested(three_splits, tmp_path, split):
+    results = named(tmp_path, {f"{split}.png": RIGHT})
+    with pytest.raises(InputError, match=rf"Its images are of the split '{split}'. Give --split {split}$"):
+        ap(three_splits, results)
+    with pytest.raises(InputError, match=rf"Give .*data as TRUTH, with --split {split}$"):
+        ap(three_splits / "val.json", results)
+    with pytest.raises(InputError, match=r"image 'other.png' is not in \S*$"):
+        ap(three_splits, named(tmp_path, {"other.png": RIGHT}))
+
+
+def test_where_ids_repeat_the_boxes_tell_the_split(three_splits, tmp_path):
+    def results(box):
+        image_id = read_json(three_splits / "val.json")["images"][0]["id"]
+        write_json(tmp_path / "found.json", [dict(image_id=image_id, category_name="moth", bbox=box, score=0.9)])
+        return tmp_path / "found.json"
+
+    with pytest.raises(InputError, match=r"'test', where 100% .* against 0% here. Give --split test, or --split val"):
+        ap(three_splits, results(WRONG))
+    assert ap(three_splits, results(WRONG), split="test") == 1
+    assert ap(three_splits, results(RIGHT)) == 1
+    assert ap(three_splits, results([0, 0, 5, 5])) == 0  # poor results are no sign of another split
+    for truth, split in [(three_splits, "val"), (three_splits / "val.json", None)]:
+        said = []
+        assert ap(truth, results(WRONG), split=split, say=said.append) == 0 and said[0].endswith("--split test.")

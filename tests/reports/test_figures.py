@@ -14,8 +14,10 @@ from mmsrdet.evaluation.boxes import Detections, Truth
 from mmsrdet.reports.errors_report import detections_figure, miss_figure, parts_of
 from mmsrdet.reports.feature_pictures import MATCHED, distances, mask_figure, roi_features
 from mmsrdet.reports.figures import new_figure, save
+from mmsrdet.reports.outcome import Outcome
 from mmsrdet.reports.receptive_field import Field, drrf
 from mmsrdet.reports.side_by_side import caption, draw_side_by_side, marks_of, zooms_on
+from mmsrdet.reports.threshold_section import curves_figure
 from mmsrdet.reports.trace_fields import fields_of, trace_fields
 from mmsrdet.runs.config_files import read_config
 
@@ -78,20 +80,20 @@ def crowd(names):
     boxes = [Box(names[0], (x, 0, x + 10, 10)) for x in (0, 8, 16)]
     labels = Labels("", dict(zip(names, (1, 2), strict=True)), [Record(1, "", boxes=boxes)])
     truth = Truth.of(labels)
-    return labels, truth, Detections(truth.image, np.array([0, 1, 0]), truth.boxes, np.ones(3))
+    return Outcome(labels, Detections(truth.image, np.array([0, 1, 0]), truth.boxes, np.ones(3)), {})
 
 
 def test_in_a_crowd_a_crop_is_captioned_with_its_own_objects_fate():
-    _, truth, found = crowd(["moth", "fly"])
-    captions = [caption(truth.boxes, number, marks_of(truth, found, 2), ["moth", "fly"]) for number in (0, 1)]
+    outcome = crowd(["moth", "fly"])
+    captions = [caption(outcome.truth.boxes, number, marks_of(outcome, 0), outcome.classes) for number in (0, 1)]
     assert captions == [["hit: moth"], ["miss: moth", "false alarm: fly"]]
 
 
 @pytest.mark.filterwarnings("error:Glyph")
 def test_names_in_any_script_are_told_apart_with_no_empty_squares(run_that_finds, tmp_path):
-    labels, _, found = crowd(["蛾", "蝇"])
-    diagnosis = {"夜": parts_of(labels, found, None, {"蛾类": ["蛾"]}, 0.3)}
-    for figure in (detections_figure(diagnosis), miss_figure(diagnosis)):
+    outcome = crowd(["蛾", "蝇"])
+    diagnosis = {"夜": parts_of(outcome, {"蛾类": ["蛾"]})}
+    for figure in (curves_figure(outcome), detections_figure(diagnosis), miss_figure(diagnosis)):
         save(figure, tmp_path / "a.png", "test")
     assert "ELei" in figure.axes[0].get_yticklabels()[1].get_text()
     assert len(draw_side_by_side([run_that_finds("夜", True)], tmp_path, count=1)) == 1

@@ -1,4 +1,4 @@
-"""Compare finished runs, other detectors, and the rows of results files.
+"""Compare runs, other detectors, and the rows of results files.
 
 Runs and peers that are named alike but for an ending such as _seed1 share a row.
 """
@@ -9,6 +9,7 @@ from pathlib import Path
 from mmsrdet import cli
 from mmsrdet.errors import run_command
 from mmsrdet.reports.layouts import LAYOUTS
+from mmsrdet.reports.options import ScoredOn
 from mmsrdet.reports.tables import FORMATS
 
 
@@ -21,7 +22,7 @@ def note(text: str) -> tuple[str, str]:
 
 def main() -> None:
     parser = cli.parser_for(__doc__)
-    parser.add_argument("sources", nargs="*", metavar="RUN|FILE.csv")
+    parser.add_argument("sources", nargs="*", metavar="RUN|FILE.csv", help=f"{cli.RUN_HELP}; or a results file")
     parser.add_argument("--format", choices=list(FORMATS), default="markdown")
     parser.add_argument("--layout", choices=list(LAYOUTS), help="the columns of one of the papers' tables")
     parser.add_argument("--columns", nargs="+", default=[], metavar="NAME", help="such as AP AP_s AR_s")
@@ -29,6 +30,7 @@ def main() -> None:
     parser.add_argument("--baseline", metavar="RUN|ROW", help="add each change from it, with a bootstrap interval")
     parser.add_argument("--teacher", metavar="RUN|ROW", help="add the share of the gap from the baseline to it")
     parser.add_argument("--published", action="store_true", help="add the papers' rows, marked as published")
+    ScoredOn.add_arguments(parser)
 
     timing = parser.add_argument_group("speed")
     timing.add_argument("--speed", action="store_true", help="add parameters, FLOPs and latency, measured now")
@@ -69,6 +71,7 @@ def main() -> None:
     request = Comparison(
         args.sources,
         peers=[Peer.parse(words) for words in args.peer],
+        scored_on=ScoredOn.from_arguments(args),
         truth=args.truth,
         baseline=args.baseline,
         teacher=args.teacher,
