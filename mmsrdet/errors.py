@@ -27,6 +27,7 @@ def hide_libraries_warnings() -> None:
     """Those about which a user can do nothing."""
     warnings.filterwarnings("ignore", "pkg_resources is deprecated")
     warnings.filterwarnings("ignore", "Detected call of `scheduler.step")  # as it must be, with accumulation
+    warnings.filterwarnings("ignore", "IProgress not found")  # in a notebook, from huggingface_hub
     for category in (DeprecationWarning, FutureWarning, SyntaxWarning):
         warnings.filterwarnings("ignore", category=category)
 

@@ -8,8 +8,18 @@ from ..runs.history import History, figures_line, main_figure, watched_figures
 from ..runs.stages import BEST
 from .scoring import validate
 
+_CLEAR_LEAD = 0.02  # on the sample, which is worth a whole validation whatever that costs
 
-def _score_earlier_best(stage: RunFolder, best: RunFolder, launcher: str) -> None:
+
+def _has_rival(history: History) -> bool:
+    """Whether weights from before the end should be compared with the last ones on the whole validation set."""
+    if history.best is None or history.best.step == history.steps:
+        return False
+    *_, last = [history.best, *(one for one in history.validations if one.sampled == history.best.sampled)]
+    return history.can_repeat_whole or main_figure(history.best.figures) - main_figure(last.figures) > _CLEAR_LEAD
+
+
+def _score_rival(stage: RunFolder, best: RunFolder, launcher: str) -> None:
     if is_main_process():
         copy_file(stage.config_file, best.config_file)
         copy_file(stage.best_weights, best.weights)
@@ -24,26 +34,23 @@ def _beats(first: RunFolder, second: RunFolder) -> bool:
 
 
 def settle_best(stage: RunFolder, run: RunFolder, launcher: str) -> None:
-    """Give the run its `best.pth`, from its finished last stage. All ranks call this.
+    """Give the run `best.pth` and its scored folder, from its finished last stage. All ranks call this.
 
-    Weights from before the end are scored on the whole validation set, into `best/`, and give way to the last weights
-    unless they beat them. If that would be no small share of the run, they are taken unscored.
+    They are the last weights, unless earlier ones beat those on the whole validation set.
     """
     if not watched_figures(stage.metrics()):
         return
     history, best = History.read(stage), RunFolder(run.path / BEST)
-    earlier = history and history.best and history.best.step < history.steps
-    if history and earlier and not history.can_repeat_whole:
-        if is_main_process():
-            copy_file(stage.best_weights, run.best_weights)
-        return
-    if earlier:
-        _score_earlier_best(stage, best, launcher)
+    has_rival = history is not None and _has_rival(history)
+    if has_rival:
+        _score_rival(stage, best, launcher)
     if not is_main_process():
         return
-    if earlier and _beats(best, stage):
-        print(f"An earlier checkpoint is the best: {figures_line(watched_figures(best.metrics()))}", flush=True)
+    which = "the last weights"
+    if history and history.best and has_rival and _beats(best, stage):
+        which = f"the weights of step {history.best.step} of {history.steps}"
     else:
         copy_model(stage, best)
         copy_scores(stage, best)
     copy_file(best.weights, run.best_weights)
+    print(f"{run.best_weights} has {which}: {figures_line(watched_figures(best.metrics()))}", flush=True)

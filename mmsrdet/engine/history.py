@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from mmdet.registry import HOOKS
-from mmengine.dist import barrier, is_main_process
+from mmengine.dist import is_main_process
 from mmengine.hooks import Hook
 from mmengine.runner import EpochBasedTrainLoop
 
@@ -51,7 +51,6 @@ class HistoryHook(Hook):
             recorded = read_checkpoint(self.stage.best_weights)["meta"].get("validation")
             if recorded and recorded["sampled"] == self.sampled:
                 self.history.best = Validation(**recorded)
-        barrier()
 
     def after_train_iter(
         self, runner: "StageRunner", batch_idx: int, data_batch: Any = None, outputs: Any = None

@@ -1,5 +1,6 @@
 """Validating a checkpoint's folder, so that it has the scores of a finished run."""
 
+import shutil
 import sys
 
 from ..errors import InputError
@@ -28,6 +29,7 @@ def validate(folder: RunFolder, launcher: str = "none") -> Metrics:
             return clean_metrics(runner.val())
         finally:
             runner.close_log()
+            shutil.rmtree(runner.log_dir, ignore_errors=True)  # it is empty
 
 
 def open_scored(source: PathLike) -> RunFolder:

@@ -97,7 +97,7 @@ def plan_validations(runner: Runner, share_of_run: float) -> ValidationPlan:
     budget = max(VALIDATED_PIXELS * _training_pixels(runner), _FREE_PIXELS * share_of_run)
     # mmdet's metrics would count the images that they are not shown as missed.
     divisible = all(isinstance(metric, DetectionMetric) for metric in runner.val_evaluator.metrics)
-    divisible &= runner.cfg.val_dataloader.dataset.get("indices") is None
+    divisible &= isinstance(dataset, DetectionDataset) and runner.cfg.val_dataloader.dataset.get("indices") is None
     least = min(costs.sum(), max(np.median(costs), _LEAST_PIXELS)) if divisible else costs.sum()
     count = min(round(wanted), int(budget // least), loop.max_iters // _LEAST_STEPS)
     if count < 2:

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 from mmdet.registry import HOOKS
 from mmdet.structures import DetDataSample
 from mmdet.structures.bbox import get_box_tensor
@@ -51,7 +52,7 @@ def _plot_losses(axes: Axes, histories: Mapping[str, History]) -> None:
             if entries:
                 axes.plot(epochs, [entry.means[term] for entry in entries], label=label, **style)
     axes.set(title="Training loss", yscale="log")
-    axes.yaxis.set_major_formatter("{x:g}")
+    axes.yaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_formatter="")
 
 
 def _plot_figures(axes: Axes, histories: Mapping[str, History]) -> None:
@@ -65,8 +66,9 @@ def _plot_figures(axes: Axes, histories: Mapping[str, History]) -> None:
                     point = start + histories[name].epoch_at(entry.step), 100 * entry.figures[figure]
                     (stars if has_samples and not entry.sampled else line).append(point)
         label = f"{figure} {max(line + stars, key=lambda point: (point[0], point in stars))[1]:.1f}"
-        axes.plot(*np.reshape(line, (-1, 2)).T, "o-", ms=4, color=f"C{number}", label=label, clip_on=False)
-        axes.plot(*np.reshape(stars, (-1, 2)).T, "*", ms=14, color=f"C{number}", mec="white", clip_on=False, zorder=3)
+        style: dict[str, Any] = dict(color=f"C{number}", clip_on=False, in_layout=False)
+        axes.plot(*np.reshape(line, (-1, 2)).T, "o-", ms=4, label=label, **style)
+        axes.plot(*np.reshape(stars, (-1, 2)).T, "*", ms=14, mec="white", zorder=3, **style)
     title = "Validation, in percent"
     if has_samples:
         title += f"\nlines: a sample of {max(entry.sampled or 0 for entry in validations)} images; stars: all images"
@@ -76,7 +78,7 @@ def _plot_figures(axes: Axes, histories: Mapping[str, History]) -> None:
 @plain_text
 def curves_figure(histories: Mapping[str, History]) -> Figure:
     """The losses and the validations of these stages, one stage after another."""
-    figure = new_figure(12, 4.6)
+    figure = new_figure(12, 5)
     losses, figures = figure.subplots(1, 2)
     _plot_losses(losses, histories)
     _plot_figures(figures, histories)
@@ -85,7 +87,7 @@ def curves_figure(histories: Mapping[str, History]) -> Figure:
         axes.grid(alpha=0.3)
         handles, labels = axes.get_legend_handles_labels()
         if named := dict(zip(labels, handles, strict=True)):
-            axes.legend(named.values(), named.keys(), fontsize=9, ncols=math.ceil(len(named) / 4))
+            axes.legend(named.values(), named.keys(), loc="upper center", bbox_to_anchor=(0.5, -0.14), ncols=5)
         for name, start in _starts(histories).items() if len(histories) > 1 else ():
             axes.axvline(start, color="grey", lw=0.8, ls="--")
             axes.text(start, 0.01, f" {name}", transform=axes.get_xaxis_transform(), color="grey", va="bottom")

@@ -141,6 +141,8 @@ def claim(run: RunFolder, cfg: Config, *, stages: Sequence[str], data_digest: st
         folders = [run.path, *(run.path / name for name in (*stages, BEST))]
         if resume and is_started(run):
             places = _check_same_recipe(run, recipe)
+            if run.finished and not places:
+                print(f"{run.path}: has already finished. {_ways_on(run)}", flush=True)
             checkpoints = [file.parent for folder in folders for file in folder.glob("*_??????/config.py")]
             for folder in folders + checkpoints:
                 _follow_data(RunFolder(folder), places)

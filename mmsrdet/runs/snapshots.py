@@ -9,7 +9,7 @@ from mmengine import Config
 
 from ..errors import InputError
 from ..files import filling
-from .cap_area import settle_cap_area
+from .cap_area import area_of_run, settle_cap_area
 from .folder import RunFolder, read_migrated
 from .stages import BEST, stage_config
 
@@ -54,10 +54,10 @@ def _write(checkpoint: Path, content: bytes, cfg: Config, snapshot: RunFolder) -
     saved = deployed_checkpoint(cfg, checkpoint_in(content, checkpoint))
     if source.truth.is_file():
         saved["meta"]["category_ids"] = source.classes()
-    if cap_area := saved["meta"].get("cap_area"):
-        settle_cap_area(cfg, lambda: cap_area)
     # A finished stage's own config has followed its data, and has the format that it was trained under.
     deployed = source.config() if source.config_file.is_file() else cfg
+    if cap_area := saved["meta"].get("cap_area") or (source.finished and area_of_run(source)):
+        settle_cap_area(deployed, lambda: cap_area)
     with filling(snapshot.path) as partial:
         write_model(RunFolder(partial), deployed_run_config(deployed), saved)
 

@@ -32,7 +32,7 @@ def _recipe_of(model: dict[str, Any]) -> str:
     """The recipe whose pipelines and schedule suit the model."""
     if of_type(model, "SRDiscriminator"):
         return "sr"
-    if of_type(model, "ProposalHead"):
+    if of_type(model, "ProposalHead") or of_type(model, "VotingRoIHead"):
         return "sr-fast"
     if of_type(model, "ShuffleDetHead"):
         return "light"

@@ -10,6 +10,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from ...errors import InputError
+from ...outputs import RUN_FILES
 from ..images import SUFFIXES
 from .roles import role_of, roles_differ, split_folder
 
@@ -79,7 +80,7 @@ def _holds_predictions(folder: str) -> bool:
 
 
 class Tree:
-    """The files under a folder, without what `predict` drew. It is walked once, when they are first asked for."""
+    """The files under a folder, without what we drew. It is walked once, when they are first asked for."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -90,6 +91,8 @@ class Tree:
             subfolders[:] = sorted(name for name in subfolders if not name.startswith(_NOT_DATA))
             if "results.json" in names and _holds_predictions(folder):
                 subfolders[:] = [name for name in subfolders if name != "pictures"]
+            if "recipe.py" in names:  # a run that is kept among its data
+                names = [name for name in names if name not in RUN_FILES]
             if os.path.islink(folder) and self._links_to_a_parent(Path(folder)):
                 subfolders.clear()
                 continue
