@@ -20,7 +20,7 @@ def main() -> None:
 
     from mmsrdet.workflows.train_run import train_run
 
-    run = train_run(
+    train_run(
         args.config,
         args.work_dir,
         resume=args.resume,
@@ -29,7 +29,6 @@ def main() -> None:
         options=cli.config_options(args.cfg_options),
         launcher=launcher,
     )
-    print(f"Finished: {run.path}")
 
 
 if __name__ == "__main__":

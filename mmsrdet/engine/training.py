@@ -69,10 +69,9 @@ def _train_stages(plan: Plan, run: RunFolder, launcher: str) -> RunFolder:
 
 
 def _finish(run: RunFolder, last: RunFolder, launcher: str) -> None:
-    if is_main_process():
-        copy_model(last, run)
     settle_best(last, run, launcher)
     if is_main_process():
+        copy_model(last, run)
         copy_scores(last, run)
 
 

@@ -45,7 +45,7 @@ def _plot_losses(axes: Axes, histories: Mapping[str, History]) -> None:
         for number, term in enumerate(terms):
             entries = [entry for entry in history.losses if entry.means.get(term, 0) > 0]
             style: dict[str, Any] = (
-                dict(color="black", lw=1.8) if term == "loss" else dict(color=f"C{number - 1}", lw=1)
+                dict(color="black", lw=1.8) if term == "loss" else dict(color=f"C{(number - 1) % 10}", lw=1)
             )
             label = "total" if term == "loss" else term.replace("loss_", "").replace("_loss", "")
             epochs = [start + history.epoch_at(entry.step) for entry in entries]

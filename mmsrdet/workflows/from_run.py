@@ -78,6 +78,8 @@ class StartingRun(NamedTuple):
             raise InputError(f"--recipe {request.recipe}: --from keeps the model of {self.run.path}, which is {recipe}")
         if size and request.size not in (None, size):
             raise InputError(f"--size {request.size}: --from keeps the model of {self.run.path}, whose size is {size}")
+        if recipe == "light" and request.teacher:
+            recipe = "imitation"
         return request._replace(recipe=request.recipe or recipe, size=request.size or size)
 
     def applied_to(self, settings: Settings, data: TrainingData) -> Settings:

@@ -34,4 +34,5 @@ def train_run(
     run = train(cfg, work_dir, resume=resume or bool(cfg.get("resume")), launcher=launcher)
     if is_main_process():
         keep_graph(run)
+        print(f"Finished: {run.path}", flush=True)
     return run

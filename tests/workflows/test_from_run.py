@@ -43,6 +43,14 @@ def test_a_run_of_the_papers_stages_is_fine_tuned_in_them(stage, stages, sr_run,
     assert all("fc_cls" in key or "fc_reg" in key for key in theirs if ours[key].shape != theirs[key].shape)
 
 
+def test_a_fine_tuned_model_can_be_taught(detecting_run, base_run, scenes, tmp_path):
+    printed_by(
+        "new_config", scenes, "--from", detecting_run.path, "--teacher", base_run.path, "--out", tmp_path / "my.py"
+    )
+    model = load_config(tmp_path / "my.py").model
+    assert model.type == "ImitationDetector" and model.student.backbone == detecting_run.config().model.backbone
+
+
 def test_the_recipe_and_the_size_are_the_runs_and_others_are_refused(tmp_path):
     start = StartingRun.open(untrained_run(load_config(CONFIGS / "sr/sr_fast_n.py"), tmp_path))
     assert start.completed(Request(None)) == start.completed(Request("sr-fast", "n")) == Request("sr-fast", "n")

@@ -23,7 +23,7 @@ def with_sr_parts(stage, lr):
             ),
         ),
         train_cfg=dict(
-            _delete_=True, type="EpochBasedTrainLoop", max_epochs=stage.train_cfg.max_epochs, val_interval=1000
+            _delete_=True, type="EpochBasedTrainLoop", max_epochs=stage.train_cfg.max_epochs, val_interval=10**6
         ),
         optim_wrapper=dict(
             _delete_=True,

@@ -1,5 +1,5 @@
 # Muon, with a short warm-up and a decay that follows max_epochs.
-train_cfg = dict(type="EpochBasedTrainLoop", max_epochs=10, val_interval=1000)
+train_cfg = dict(type="EpochBasedTrainLoop", max_epochs=10, val_interval=10**6)
 val_cfg = dict(type="ValLoop")
 test_cfg = dict(type="TestLoop")
 optim_wrapper = dict(

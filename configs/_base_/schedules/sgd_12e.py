@@ -1,6 +1,6 @@
 # SGD with momentum 0.9, as in both papers, for one GPU with two images a step. The rate and the length are
 # MMDetection's usual ones, scaled to that batch.
-train_cfg = dict(type="EpochBasedTrainLoop", max_epochs=12, val_interval=1000)
+train_cfg = dict(type="EpochBasedTrainLoop", max_epochs=12, val_interval=10**6)
 val_cfg = dict(type="ValLoop")
 test_cfg = dict(type="TestLoop")
 optim_wrapper = dict(
