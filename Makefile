@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup test lint demo
+.PHONY: setup test lint demo gpu
 
 setup: .venv/installed
 
@@ -14,7 +14,13 @@ setup: .venv/installed
 	touch $@
 
 test: setup
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2
+	CUDA_VISIBLE_DEVICES= OMP_NUM_THREADS=1 $(BIN)/pytest -n 2
+
+gpu: setup
+	@$(BIN)/python -c 'import sys; from mmsrdet.engine.device import default_device; \
+		sys.exit(0 if default_device() == "cuda" else "No GPU that torch can use: no CUDA test or timing was run.")'
+	$(BIN)/pytest tests/engine/test_devices.py -k cuda
+	.ci/timings
 
 lint: setup
 	$(BIN)/ruff check .

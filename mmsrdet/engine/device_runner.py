@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from mmengine.device import get_device
+from mmengine.evaluator import Evaluator
 from mmengine.optim import BaseOptimWrapper, OptimWrapper, OptimWrapperDict
 from mmengine.runner import Runner
 from torch import Tensor, nn
@@ -47,7 +48,7 @@ def on_host(figures: dict[str, Any]) -> dict[str, Any]:
 class DeviceRunner(Runner):
     """Steps the optimiser in a few groups, and waits for a GPU once in a step to read all that is logged."""
 
-    _saved_groups: int | None = None  # of the optimiser in the checkpoint that is resumed
+    _unmerged_groups: list[dict[str, Any]] | None = None
     _gradient_norm: Tensor | None = None
 
     def train(self) -> nn.Module:
@@ -69,17 +70,28 @@ class DeviceRunner(Runner):
         super().resume(filename, *args, map_location=map_location, **kwargs)
 
     def load_checkpoint(self, *args: Any, **kwargs: Any) -> dict:
+        """A run that an older release started goes on with the optimiser's groups as they were then."""
         checkpoint = super().load_checkpoint(*args, **kwargs)
-        self._saved_groups = len(checkpoint.get("optimizer", {}).get("param_groups", ()))
+        saved = checkpoint.get("optimizer", {}).get("param_groups", ())
+        if self._resume and self._unmerged_groups and len(saved) == len(self._unmerged_groups):
+            self.optim_wrapper.optimizer.param_groups = self._unmerged_groups
         return checkpoint
+
+    def build_evaluator(self, evaluator: Any) -> Evaluator:
+        """Ranks send their results to each other. mmengine's default needs a current folder that all nodes share."""
+        built = super().build_evaluator(evaluator)
+        for metric in built.metrics:
+            if getattr(metric, "collect_device", None) == "cpu" and metric.collect_dir is None:
+                metric.collect_device = "gpu"  # which means the process group, on any device
+        return built
 
     def build_optim_wrapper(self, optim_wrapper: Any) -> BaseOptimWrapper:
         built = super().build_optim_wrapper(optim_wrapper)
         if built is optim_wrapper or isinstance(built, OptimWrapperDict):
             return built
         optimiser = built.optimizer
-        # torch's optimisers treat each weight alone. A run that was started with unmerged groups goes on with them.
-        if type(optimiser).__module__.startswith("torch.optim.") and self._saved_groups != len(optimiser.param_groups):
+        if type(optimiser).__module__.startswith("torch.optim."):  # which treat each weight alone
+            self._unmerged_groups = optimiser.param_groups
             optimiser.param_groups = merged_groups(optimiser.param_groups)
         if isinstance(built, OptimWrapper) and built.clip_grad_kwargs:
             built.clip_func = partial(self._clip, built.clip_func)

@@ -19,7 +19,7 @@ import psutil
 
 _QUOTA = Path("/sys/fs/cgroup/cpu.max")
 _LOOK_SECONDS = 0.1
-_LONGEST_HOLD_SECONDS = 3.2
+_HOLD_LOOKS = 20  # then it looks afresh, as others may only be using the time that our threads sleep
 _CROWDING_CORES = 0.3  # how much of our threads' cores others must take
 
 
@@ -56,14 +56,16 @@ def _torch_libraries() -> ctypes.CDLL:
     return ctypes.CDLL(torch._C.__file__)
 
 
-def _hold_spinning(seconds: float) -> None:
-    """Run in a thread of its own, this keeps all of OpenMP's threads from spinning until it ends.
+def _hold_spinning(threads: int) -> None:
+    """Run in a thread of its own, this keeps all of OpenMP's threads from spinning while the cores stay crowded.
 
     GNU OpenMP reads its settings only as it is loaded, but it hardly spins while it has more threads than there are
-    cores. So this starts a team of that many, which does nothing (`free(NULL)`) and sleeps as long as this thread.
+    cores. So this starts a team of that many, which does nothing (`free(NULL)`) and sleeps until this thread ends.
     """
     _torch_libraries().GOMP_parallel(_torch_libraries().free, None, len(os.sched_getaffinity(0)) + 1, 0)
-    time.sleep(seconds)
+    for _ in range(_HOLD_LOOKS):
+        if not _is_crowded(threads):
+            return
 
 
 class _Watcher:
@@ -100,15 +102,11 @@ class _Watcher:
             return needed
 
     def _watch(self) -> None:
-        seconds = _LOOK_SECONDS
         while self._goes_on():
             if _is_crowded(self.threads):
-                seconds = min(2 * seconds, _LONGEST_HOLD_SECONDS)
-                holder = threading.Thread(target=_hold_spinning, args=(seconds,), daemon=True)
+                holder = threading.Thread(target=_hold_spinning, args=(self.threads,), daemon=True)
                 holder.start()
                 holder.join()
-            else:
-                seconds = _LOOK_SECONDS
 
 
 _watcher = _Watcher()

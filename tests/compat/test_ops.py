@@ -1,14 +1,16 @@
 import math
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import mmcv
 import pytest
 import torch
 import torchvision
 from helpers import python
-from mmcv import ops
+from mmcv import _ext, ops
 from mmdet.models.losses.focal_loss import py_sigmoid_focal_loss
+from simulated_gpu import simulated_gpu
 
 from mmsrdet.optimize.roi_align import GatherRoIAlign
 
@@ -113,3 +115,23 @@ def test_a_compiled_mmcv_is_used_and_left_as_it_is(tmp_path):
     program = "import mmsrdet, mmcv._ext, mmcv.ops; print(mmcv._ext.__file__, mmcv.ops.get_compiler_version())"
     assert python("-c", program, PYTHONPATH=str(tmp_path)).split()[:2] == [str(copy / "_ext.py"), "compiled"]
     assert before == {path: path.read_bytes() for path in copy.rglob("*.py")}
+
+
+def test_deformable_attention_on_a_gpu_equals_mmcvs_on_the_cpu(monkeypatch):
+    torch.manual_seed(0)
+    layer = ops.MultiScaleDeformableAttention(16, num_heads=2, num_levels=2, num_points=3, dropout=0, batch_first=True)
+    for weight in layer.parameters():
+        torch.nn.init.normal_(weight, std=0.3)
+    inputs = dict(query=torch.randn(2, 5, 16), value=torch.randn(2, 30, 16), reference_points=torch.rand(2, 5, 2, 2))
+    inputs.update(spatial_shapes=torch.tensor([[4, 6], [2, 3]]), level_start_index=torch.tensor([0, 24]))
+
+    def attended(device):
+        output = layer.to(device)(**{name: tensor.to(device) for name, tensor in inputs.items()})
+        gradients = torch.autograd.grad(output.square().sum(), list(layer.parameters()))
+        return [tensor.cpu() for tensor in (output, *gradients)]
+
+    expected = attended("cpu")
+    monkeypatch.setattr("mmcv.ops.multi_scale_deform_attn.IS_CUDA_AVAILABLE", True)
+    with simulated_gpu(), mock.patch.object(_ext, "ms_deform_attn_backward", wraps=_ext.ms_deform_attn_backward) as op:
+        torch.testing.assert_close(attended("cuda"), expected)
+    assert op.called

@@ -1,12 +1,13 @@
-"""Two CPU ranks over loopback, through mim."""
+"""Two CPU ranks over loopback: through mim, and as two nodes under torchrun."""
 
 import json
 import shutil
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
-from helpers import CONFIGS, python, tiny_config
+from helpers import CONFIGS, ROOT, python, tiny_config
 from made_data import write
 
 from mmsrdet.engine.config import load_config
@@ -42,15 +43,33 @@ def uneven(scenes, tmp_path):
     return folder
 
 
+def through_mim(folder, port, env):
+    command = "train", "mmsrdet", "my.py", "--launcher", "pytorch", "--gpus", 2, "--port", port
+    python("-m", "mim", *command, cwd=folder, **env)
+
+
+def as_two_nodes(folder, port, env):
+    """They share the run folder, but not the folder that they start in. Neither says --launcher."""
+
+    def node(rank):
+        (own := folder / f"node_{rank}").mkdir()
+        places = "--nnodes", 2, "--node-rank", rank, "--master-addr", "127.0.0.1", "--master-port", port
+        command = ROOT / "tools/train.py", folder / "my.py", "--work-dir", folder / "work_dirs/my"
+        python("-m", "torch.distributed.run", *places, *command, cwd=own, **env)
+
+    with ThreadPoolExecutor(2) as nodes:
+        list(nodes.map(node, range(2)))
+
+
 @pytest.mark.parametrize(
-    ("name", "options"),
+    ("name", "options", "start"),
     [
-        ("sr/sr_r18.py", {"optim_wrapper.accumulative_counts": 2}),
-        ("sr/sr_fast_r18.py", {"precision": "mixed", "model.test_cfg.rpn.score_thr": 0.0}),
-        ("imitation/ablations/light_fine_grained.py", {}),
+        ("sr/sr_r18.py", {"optim_wrapper.accumulative_counts": 2}, through_mim),
+        ("sr/sr_fast_r18.py", {"precision": "mixed", "model.test_cfg.rpn.score_thr": 0.0}, as_two_nodes),
+        ("imitation/ablations/light_fine_grained.py", {}, through_mim),
     ],
 )
-def test_the_ranks_agree_and_validate_as_one_process(name, options, base_run, quick, uneven, tmp_path):
+def test_the_ranks_agree_and_validate_as_one_process(name, options, start, base_run, quick, uneven, tmp_path):
     options = quick | options | {"data_root": str(uneven), "train_dataloader.sampler.shuffle": False}
     if "light" in name:
         cfg = load_config(
@@ -64,8 +83,7 @@ def test_the_ranks_agree_and_validate_as_one_process(name, options, base_run, qu
     with socket.socket() as spare:
         spare.bind(("127.0.0.1", 0))
         port = spare.getsockname()[1]
-    command = "train", "mmsrdet", "my.py", "--launcher", "pytorch", "--gpus", 2, "--port", port
-    python("-m", "mim", *command, cwd=tmp_path, CUDA_VISIBLE_DEVICES="", PYTHONPATH=str(tmp_path))
+    start(tmp_path, port, dict(CUDA_VISIBLE_DEVICES="", PYTHONPATH=str(tmp_path)))
     run = RunFolder.open(tmp_path / "work_dirs/my")
     for stage in cfg.get("stages", ["train"]):
         assert torch.load(run.path / stage / "epoch_2.pth")["meta"]["iter"] == 4
