@@ -27,7 +27,7 @@ def _few_images(run: RunFolder) -> list[Path]:
     paths = sample_images(run, _IMAGES, split="val")
     headers = [inspect(path, whole=False) for path in paths]
     pixels = np.cumsum([header.width * header.height for header in headers])
-    return paths[: max(np.count_nonzero(pixels <= _PIXELS), 1)]
+    return paths[: max(int((pixels <= _PIXELS).sum()), 1)]
 
 
 def _conditions(images: Sequence[np.ndarray]) -> str:

@@ -56,7 +56,7 @@ def _bar(counts: np.ndarray) -> Html:
 
 def _misses(outcome: Outcome) -> Iterator[str]:
     yield element("h3", "What became of the objects")
-    head = [element("span", _swatch(cause), cause.title.capitalize()) for cause in MISS_CAUSES]
+    head = [element("span", cause.title.capitalize(), _swatch(cause)) for cause in MISS_CAUSES]
     rows = [["Size", "Objects", "", *head]]
     for size, counts in fates_by_size(outcome).items():
         rows.append([size, f"{counts.sum():,}", _bar(counts), *map(percent, counts / counts.sum())])
@@ -98,8 +98,11 @@ def most_confused(outcome: Outcome, count: int) -> tuple[np.ndarray, list[str]]:
     return matrix, [*(outcome.classes[label] for label in kept), f"{classes - count} other classes"]
 
 
-def _matrix_table(matrix: np.ndarray, names: list[str]) -> Html:
-    """A cell is shaded by its share of its row, or for a false alarm of its column."""
+def _matrix_table(matrix: np.ndarray, names: list[str], *, with_others: bool = False) -> Html:
+    """A cell is shaded by its share of its row, or for a false alarm of its column.
+
+    `with_others` says that the last name stands for several classes, whose cell is then neither right nor wrong.
+    """
     shares = matrix / matrix.sum(1, keepdims=True).clip(1)
     shares[-1] = matrix[-1] / matrix.sum(0).clip(1)
 
@@ -107,6 +110,8 @@ def _matrix_table(matrix: np.ndarray, names: list[str]) -> Html:
         if not matrix[row, column]:
             return element("td")
         colour = "61 154 87" if row == column else "224 72 60"
+        if with_others and row == column == len(names) - 1:
+            colour = "190 190 190"
         shade = f"background:rgb({colour}/{0.06 + 0.74 * shares[row, column]:.2f})"
         return element("td", f"{matrix[row, column]:,}", style=shade, title=percent(shares[row, column]))
 
@@ -127,7 +132,7 @@ def _confusion(outcome: Outcome) -> Iterator[str]:
         + (classes > _IN_MATRIX)
         * " The classes that are most confused are shown."
     )
-    yield _matrix_table(*most_confused(outcome, _IN_MATRIX))
+    yield _matrix_table(*most_confused(outcome, _IN_MATRIX), with_others=classes > _IN_MATRIX)
     if _IN_MATRIX < classes <= _IN_WHOLE_MATRIX:
         yield folded(f"All {classes} classes", [_matrix_table(outcome.confusion, outcome.classes)])
 

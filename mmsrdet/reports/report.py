@@ -1,7 +1,8 @@
 """One self-contained HTML page on scored runs: first what a decision needs, and then the papers' figures."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from contextlib import suppress
+from functools import cached_property, partial
 from pathlib import Path
 from statistics import mean
 
@@ -13,7 +14,7 @@ from ..runs.folder import RunFolder
 from . import paper_sections, summary
 from .comparison import benchmark_rows, values_of
 from .costs import Cost, with_costs
-from .layouts import heading_of
+from .layouts import heading_of, protocol_of
 from .mistakes_section import mistakes_section
 from .outcome import RunOutcome, outcomes_of
 from .page import element, folded, image, paragraph, picture
@@ -28,6 +29,7 @@ Runs = Sequence[RunFolder]
 Section = Callable[[], Iterable[str]]  # gives HTML
 Timer = Callable[[Runs], Mapping[str, Cost]]  # gives each row's cost, by its name
 
+_RESAMPLED_IMAGES = 300  # at most, under the protocols that match afresh for each draw
 _HEAD = """<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8"><title>mmsrdet report</title>
 <meta name="viewport" content="width=device-width, initial-scale=1"><link rel="icon" href="data:,">
@@ -63,16 +65,20 @@ class _Report:
     def _switched(self, part: Callable[[str], Iterable[str]]) -> Iterator[str]:
         """The part of each run, by its name. The page shows that of the run which is chosen at its top."""
         for number, name in enumerate(self.runs):
-            title = [element("h3", name, class_="name")] if self.several else []
-            yield element("div", *title, *part(name), class_=f"run run{number}")
+            first, *others = self.rows[name]
+            title = f"Run: {name}, seed {first.seed}" if others else f"Run: {name}"
+            heading = [element("p", title, class_="name")] if len(self.results) > 1 else []
+            yield element("div", *heading, *part(name), class_=f"run run{number}")
 
     def of_each_run(self, section: Callable[[RunOutcome], Iterable[str]]) -> Section:
         return lambda: self._switched(lambda name: section(self.outcomes[name]))
 
     def switch(self) -> Html:
         """Radio buttons, with the most accurate run chosen, and the rules by which they hide the others."""
-        key = self.results[0].main_figures[0]
-        best = max(self.runs, key=lambda name: mean(values_of(self.rows[name], key)))
+        best = next(iter(self.runs))
+        with suppress(InputError):  # as for runs that were scored by a metric that we do not know
+            key = self.results[0].main_figures[0]
+            best = max(self.runs, key=lambda name: mean(values_of(self.rows[name], key)))
         parts: list[str] = ["Details of:"]
         for number, name in enumerate(self.runs):
             button = f'<input type="radio" name="run" id="run{number}"{" checked" * (name == best)}>'
@@ -99,6 +105,9 @@ class _Report:
         if self.several:
             yield picture(trade_off_figure(with_costs(self.results, costs)), "Accuracy against latency")
 
+    def _images(self) -> int:
+        return len(next(iter(self.outcomes.values())).labels.records)
+
     def accuracy(self) -> Iterator[str]:
         results, baseline = self.results, None
         yield paragraph(
@@ -107,8 +116,11 @@ class _Report:
             "small, medium and large objects. A run's figures are of its last epoch, unless its name says otherwise."
         )
         if self.several and all(result.draws for result in results):
-            baseline = results[0].name
-            yield paragraph("Changes are from the first run, with 95% paired bootstrap intervals over the images.")
+            if protocol_of(results[0].main_figures[0]) == "coco" or self._images() <= _RESAMPLED_IMAGES:
+                baseline = results[0].name
+                yield paragraph("Changes are from the first run, with 95% paired bootstrap intervals over the images.")
+            else:
+                yield paragraph("Intervals take minutes under this protocol. benchmark_table --baseline makes them.")
         yield html_table(benchmark_rows(results, baseline=baseline))
         for heading in map(heading_of, results[0].main_figures):
             rows = benchmark_rows(results, columns=[heading], per_class=heading)
@@ -121,7 +133,7 @@ class _Report:
             file = self.runs[name].whole_run().curves
             return [image(file.read_bytes(), "png", "Loss and AP")] if file.is_file() else [paragraph("It kept none.")]
 
-        yield paragraph("If the validation figure still rises at the end, a longer run will do better.")
+        yield paragraph("If the validation figure is still rising steeply near the end, try a longer run.")
         yield from self._switched(curves)
 
     def papers(self) -> Iterator[str]:
@@ -131,6 +143,7 @@ class _Report:
             "Receptive fields": lambda: paper_sections.fields_section(self.runs),
             "Features": lambda: paper_sections.features_section(self.runs),
         }
+        yield paragraph("These show how the methods work. None of them is needed to choose a model or a threshold.")
         for title, section in sections.items():
             yield element("h3", title)
             yield from self.guarded(title, section)
@@ -138,6 +151,17 @@ class _Report:
 
 def _anchor(title: str) -> str:
     return title.lower().replace(" ", "-")
+
+
+def _page(report: _Report, sections: Mapping[str, Sequence[str]]) -> str:
+    style = element("style", Html(read_text(Path(__file__).with_name("report.css"))))
+    subject = f"{len(report.runs)} runs" if report.several else next(iter(report.runs))
+    links = element("div", *(element("a", title, href=f"#{_anchor(title)}") for title in sections))
+    body = [element("h1", f"Report on {subject}"), element("nav", links, report.switch() if report.several else "")]
+    for title, parts in sections.items():
+        heading = "" if title == "Summary" else element("h2", title)
+        body.append(element("section", heading, *parts, id=_anchor(title)))
+    return "\n".join([f"{_HEAD}{style}</head><body>", *body, "</body></html>\n"])
 
 
 def _is_report(path: Path) -> bool:
@@ -166,26 +190,14 @@ def write_report(runs: Runs, out: PathLike, *, timer: Timer | None = None, score
         "Mistakes": report.of_each_run(mistakes_section),
         "Worst images": report.of_each_run(worst_images_section),
     }
-    made = {}
     if timer:
-        sections["Speed"] = lambda: made["Speed"]
-        made["Speed"] = report.guarded("Speed", lambda: report.speed(timer))  # first, as the summary has its figures
+        sections["Speed"] = partial(report.speed, timer)
     sections["Accuracy"] = report.accuracy
     if any(run.whole_run().curves.is_file() for run in runs):
         sections["Training"] = report.training
     sections["Figures from the papers"] = report.papers
 
-    body = []
-    for title, section in progress(sections.items(), "Sections"):
-        heading = [] if title == "Summary" else [element("h2", title)]
-        body.append(element("section", *heading, *report.guarded(title, section), id=_anchor(title)))
-    links = element("div", *(element("a", title, href=f"#{_anchor(title)}") for title in sections))
-    top = [
-        element(
-            "h1", f"Report on {len(report.runs)} runs" if report.several else f"Report on {next(iter(report.runs))}"
-        ),
-        element("nav", links, *([report.switch()] if report.several else [])),
-    ]
-    style = element("style", Html(read_text(Path(__file__).with_name("report.css"))))
-    write_text(out, "\n".join([f"{_HEAD}{style}</head><body>", *top, *body, "</body></html>\n"]))
+    speed_first = sorted(sections, key=lambda title: title != "Speed")  # as the summary has its figures
+    made = {title: report.guarded(title, sections[title]) for title in progress(speed_first, "Sections")}
+    write_text(out, _page(report, {title: made[title] for title in sections}))
     return report.problems

@@ -17,6 +17,7 @@ from .tested import TestedRun
 from .threshold_section import weakest_first
 
 _NAMED_THRESHOLDS = 4
+_NOTICEABLE = 0.03  # a loss of recall
 _RUNTIMES = {"torch": "PyTorch", "onnx": "ONNX Runtime"}
 
 
@@ -45,6 +46,8 @@ def _threshold(outcome: RunOutcome) -> Html:
         details.append(", ".join(f"{name} {threshold:.2f}" for name, threshold in pairs) + ".")
     if outcome.score_thr is not None:
         details.append("As --score-thr asks. Without it, each class has the threshold of its best F1.")
+    elif not outcome.matching.hit.any() and not isinstance(outcome.run, TestedRun):
+        details.append("That is the default, as no threshold finds any object. The model needs more training.")
     else:
         details.append("Chosen for the best F1 on validation. The pictures here and those of predict use the same.")
     return _card("At which threshold?", "thresholds", answer, *map(paragraph, details))
@@ -56,17 +59,17 @@ def weaknesses(outcome: Outcome) -> Iterator[str]:
         name, own = outcome.classes[labels[0]], outcome.by_class.at(labels[0])
         yield f"The weakest class is {name}: {own.hits:,} of {own.objects:,} found, F1 {percent(own.f1)}."
     sizes = fates_by_size(outcome)
-    _, *causes = sizes.pop("all")
+    found, *causes = sizes.pop("all")
     recalls = {size: fates[0] / fates.sum() for size, fates in sizes.items() if fates.sum() >= FEWEST_OBJECTS}
-    if len(set(recalls.values())) > 1:
+    if recalls and min(recalls.values()) < found / (found + sum(causes)) - _NOTICEABLE:
         size = min(recalls, key=recalls.__getitem__)
         yield f"The hardest size is {size}: {percent(recalls[size])} found."
     if any(causes):
         cause = MISS_CAUSES[1 + int(np.argmax(causes))]
         yield f"{percent(max(causes) / sum(causes))} of the missed objects are {cause.title}."
-    if (confused := confusions(outcome)).any():
+    if (confused := confusions(outcome)).max() > 1:
         true, detected = np.unravel_index(confused.argmax(), confused.shape)
-        times = counted(confused.max(), "time")
+        times = f"{confused.max():,} times"
         yield f"The commonest mix-up is {outcome.classes[true]} taken for {outcome.classes[detected]}: {times}."
 
 
@@ -107,7 +110,7 @@ def overview_rows(
 def about_the_images(outcome: RunOutcome) -> Html:
     objects = counted(outcome.by_class.objects.sum(), "object")
     images = f"{counted(len(outcome.labels.records), 'image')} with {objects} of "
-    images += counted(np.count_nonzero(outcome.by_class.objects), "class", "classes")
+    images += counted((outcome.by_class.objects > 0).sum(), "class", "classes")
     where = outcome.run.title if isinstance(outcome.run, TestedRun) else "the validation data"
     return paragraph(f"Scored on {where}: {images}.")
 

@@ -5,13 +5,12 @@ import os
 import re
 import sys
 from collections.abc import Sequence
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mmengine import Config
 
-from .. import __version__
 from ..datasets.readers import open_data
 from ..datasets.readers.roles import role_of
 from ..datasets.records import Labels
@@ -70,8 +69,8 @@ class TestedRun(RunFolder):
         evaluator = [dict(metric, truth=source) for metric in metrics or [dict(type="DetectionMetric")]]
         loop = dict(cfg.get("val_cfg") or {})
         test_loop = dict(loop, type=loop.get("type", "ValLoop").replace("ValLoop", "TestLoop"))
-        cfg.update(val_dataloader=loader, val_evaluator=evaluator, val_cfg=loop)
-        cfg.update(test_dataloader=loader, test_evaluator=evaluator, test_cfg=test_loop)
+        cfg.val_dataloader, cfg.val_evaluator, cfg.val_cfg = loader, evaluator, loop
+        cfg.test_dataloader, cfg.test_evaluator, cfg.test_cfg = loader, evaluator, test_loop
         return cfg
 
 
@@ -103,16 +102,18 @@ def _source(run: RunFolder, wanted: ScoredOn) -> Source | None:
     """None for the validation images."""
     if wanted.data:
         source = source_for(wanted.data, "val", wanted.images, split=wanted.split)
-        return replace(source, bands=run.decoding().bands, keep_copies=role_of(wanted.split or "") == "train")
-    if wanted.images:
+        source = replace(source, bands=run.decoding().bands, keep_copies=role_of(wanted.split or "") == "train")
+    elif wanted.images:
         raise InputError("--images goes with --data")
-    if wanted.split in (None, "val"):
+    elif wanted.split and wanted.split != "val":
+        source = _own_split(run, wanted.split)
+    else:
         return None
-    source = _own_split(run, str(wanted.split))
-    if not _same_images(source, run.source("val")):
-        return source
-    print(f"The split {wanted.split!r} is the one that {run.path} was validated on.", file=sys.stderr)
-    return None
+    with suppress(InputError):  # other data can be scored where the run's own is not
+        if _same_images(source, run.source("val")):
+            print(f"That split is the one that {run.path} was validated on.", file=sys.stderr)
+            return None
+    return source
 
 
 def _checked_labels(run: RunFolder, source: Source) -> Labels:
@@ -124,9 +125,9 @@ def _checked_labels(run: RunFolder, source: Source) -> Labels:
 
 
 def _scores_folder(run: RunFolder, source: Source, labels: Labels) -> RunFolder:
-    """Named by all that the scores depend on, so that they are made once and are never stale."""
+    """Named by the model, the labels and the images, so that the scores are made once for each."""
     files = [(record.path, (stat := os.stat(record.path)).st_size, stat.st_mtime_ns) for record in labels.records]
-    digest = hashlib.sha256(ascii((__version__, source, labels_digest(labels), files)).encode())
+    digest = hashlib.sha256(ascii((source, labels_digest(labels), files)).encode())
     for file in (run.config_file, run.weights):
         digest.update(file.read_bytes())
     name = re.sub(r"\W+", "_", source.split or source.path.stem)[:40]
@@ -140,7 +141,8 @@ def _score(run: TestedRun) -> None:
     from ..engine.testing import score_checkpoint  # which loads torch
 
     cfg = run.config()
-    cfg.update(log_level="WARNING", visualizer=None, default_hooks=dict(checkpoint=None), custom_hooks=[])
+    cfg.update(log_level="WARNING", visualizer=None)
+    cfg.default_hooks, cfg.custom_hooks = dict(checkpoint=None), []
     with redirect_stdout(sys.stderr):  # standard output is for the table
         score_checkpoint(cfg, run.weights, run.scores.path)
 
@@ -153,7 +155,10 @@ def open_runs(sources: Sequence[PathLike], scored_on: ScoredOn = VALIDATION) -> 
     runs: list[RunFolder] = []
     for run in map(RunFolder.open, sources):
         if source := _source(run, scored_on):
-            run = TestedRun(run.path, source, _scores_folder(run, source, _checked_labels(run, source)))
+            labels = _checked_labels(run, source)
+            if labels.exif is None and not run.decoding().exif:  # data that cannot show its frame has the run's
+                source = replace(source, exif=False)
+            run = TestedRun(run.path, source, _scores_folder(run, source, labels))
         runs.append(run)
     for run in runs:
         open_scored(run.path)

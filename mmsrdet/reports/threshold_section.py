@@ -125,10 +125,17 @@ def threshold_section(outcome: RunOutcome) -> Iterator[str]:
         "A detection is kept if its score reaches its class's threshold. A lower threshold finds more objects "
         "(recall), and a higher one makes more of the detections right (precision). F1 is high only if both are."
     )
-    yield html_table(class_rows(outcome))
+    head, *rows = class_rows(outcome)
+    is_many = len(weakest_first(outcome)) > _COLOURED
+    if is_many:
+        yield html_table([head, *rows[: 1 + _COLOURED]])
+        yield folded(
+            f"These are the {_COLOURED} weakest. All {len(outcome.classes)} classes", [html_table([head, *rows])]
+        )
+    else:
+        yield html_table([head, *rows])
     if (outcome.by_class.objects < FEWEST_OBJECTS).any():
         yield remark(f"A rare class has under {FEWEST_OBJECTS} objects here, so its figures are mostly chance.")
     yield picture(curves_figure(outcome), "Precision, recall and F1 of each class")
-    is_many = len(weakest_first(outcome)) > _COLOURED
     yield remark("The dots are at the thresholds." + is_many * f" The {_WEAKEST} weakest classes have colours.")
     yield folded("What one threshold for all classes would give", [html_table(common_threshold_rows(outcome))])

@@ -83,20 +83,25 @@ def _rectangle(mark: Mark) -> Html:
     return element("rect", title, x=x1, y=y1, width=f"{x2 - x1:.1f}", height=f"{y2 - y1:.1f}", **style)
 
 
+def _places(text: str, box: np.ndarray) -> list[np.ndarray]:
+    """Where the view has room for a label: above the box, below it or inside it."""
+    width = _LETTER * len(text)
+    left = max(min(box[0], _VIEW[0] - width), 0)
+    tops = box[1] - _LINE - 1, box[3] + 1, max(box[1], 0)
+    return [np.array([left, top, left + width, top + _LINE]) for top in tops if 0 <= top <= _VIEW[1] - _LINE]
+
+
 def _labels(mistakes: Sequence[Mark], *, with_names: bool) -> Iterator[Html]:
-    """Above each box, below it or inside it, where it hides no other label and no small box."""
+    """None hides another, or a small box. Where a name has no room, the score alone may."""
     boxes = np.array([mark.box for mark in mistakes]).reshape(-1, 4)
     taken = boxes[(boxes[:, 2:] - boxes[:, :2]).min(1) < 3 * _LINE]
     for mark in mistakes[:_LABELLED]:
-        if not (text := f"{mark.name} {mark.score_text}".strip() if with_names else mark.score_text):
-            continue
-        width = _LETTER * len(text)
-        left = max(min(mark.box[0], _VIEW[0] - width), 0)
-        for top in (mark.box[1] - _LINE - 1, mark.box[3] + 1, max(mark.box[1], 0)):
-            place = np.array([[left, top, left + width, top + _LINE]])
-            if 0 <= top <= _VIEW[1] - _LINE and not overlaps(place, taken).any():
+        texts = [f"{mark.name} {mark.score_text}".strip()] * with_names + [mark.score_text]
+        options = [(text, place) for text in filter(None, texts) for place in _places(text, mark.box)]
+        for text, place in options:
+            if not overlaps(place[None], taken).any():
                 taken = np.vstack([taken, place])
-                yield element("text", text, x=f"{left:.1f}", y=f"{top + _LINE - 2:.1f}", stroke=COLOURS[mark.kind])
+                yield element("text", text, x=f"{place[0]:.1f}", y=f"{place[3] - 2:.1f}", stroke=COLOURS[mark.kind])
                 break
 
 

@@ -70,14 +70,14 @@ def _opened(request: Comparison) -> dict[str, RunFolder]:
 def _runs(request: Comparison, opened: Mapping[str, RunFolder]) -> list[RunFolder]:
     """The listed runs, after the teacher and the baseline if those are runs that are not listed."""
     runs = [opened[source] for source in request.sources if source in opened]
-    for reference in (request.baseline, request.teacher):
+    for reference in filter(None, (request.baseline, request.teacher)):
         if reference in opened and not any(opened[reference].path.samefile(run.path) for run in runs):
             runs.insert(0, opened[reference])
     return runs
 
 
 def _row_name(reference: str | None, opened: Mapping[str, RunFolder], runs: Sequence[RunFolder]) -> str | None:
-    if reference not in opened:
+    if reference is None or reference not in opened:
         return reference
     wanted = opened[reference].path
     return next(split_seed(name).name for name, run in names_of(runs).items() if run.path.samefile(wanted))

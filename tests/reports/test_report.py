@@ -8,6 +8,7 @@ import pytest
 from helpers import variant
 from in_process import printed_by
 from made_data import write
+from PIL import Image
 
 from mmsrdet.benchmarks.quick_costs import quick_costs
 from mmsrdet.errors import InputError
@@ -33,12 +34,13 @@ def page(base_run, sr_run, tmp_path_factory):
     folder = tmp_path_factory.mktemp("report")
     runs = [variant(base_run, folder / "base", {}), variant(sr_run, folder / NAME, {})]
     write_json(runs[0].metrics_file, runs[0].metrics() | {"coco/bbox_mAP": 0.9})
+    Image.new("RGB", (400, 30)).save(runs[1].curves)
     assert write_report(runs, folder / "report.html") == []
     return (folder / "report.html").read_text()
 
 
 def test_the_page_is_whole_and_a_browser_shows_every_picture(page, tmp_path):
-    titles = ["Thresholds", "Mistakes", "Worst images", "Accuracy", "Figures from the papers"]
+    titles = ["Thresholds", "Mistakes", "Worst images", "Accuracy", "Training", "Figures from the papers"]
     assert re.findall(r"<h2[^>]*>(.*?)</h2>", page) == titles
     assert page.index("How good is it?") < page.index("Where does it fail?") < page.index("<h2")
     assert "&lt;b&gt;$a_^$ &amp; co" in page and NAME not in page
@@ -50,7 +52,7 @@ def test_the_page_is_whole_and_a_browser_shows_every_picture(page, tmp_path):
     flags += ["--no-sandbox"] * (os.geteuid() == 0)
     file = write(tmp_path / "page.html", page.replace("</body>", f"{PROBE}</body>"))
     shown = subprocess.run([browser, *flags, file.as_uri()], capture_output=True, text=True, timeout=120).stdout
-    assert re.search("<title>(.*?)</title>", shown)[1] == '[10,10,0,true,"run run0","run run1"]'
+    assert re.search("<title>(.*?)</title>", shown)[1] == '[11,11,0,true,"run run0","run run1"]'
 
 
 def test_without_the_images_the_rest_is_kept_and_other_files_are_safe(base_run, tmp_path):

@@ -73,7 +73,10 @@ def test_a_test_split_has_the_figures_of_mim_test_and_the_thresholds_of_validati
 
 
 def test_scores_are_made_once_and_again_when_the_labels_change(run, data, monkeypatch):
-    other = ScoredOn(data=data / "other.json")
+    other, cfg = ScoredOn(data=data / "other.json"), run.config()
+    for loader in (cfg.val_dataloader, cfg.test_dataloader):  # nothing of which may reach the other data
+        loader.dataset.update(holdout=0.5, part="val")
+    write_config(run.config_file, cfg.to_dict(), heading="")
     test, training = read_json(data / "test.json"), read_json(data / "train.json")
     # Its classes are numbered otherwise, and its last image is one that was trained on.
     mixed = {key: test[key] + part(training, [9])[key] for key in ("images", "annotations")}
@@ -103,7 +106,8 @@ def test_what_cannot_be_scored_is_refused_before_any_work(run, data, capsys):
     for scored_on, message in refused.items():
         with pytest.raises(InputError, match=message):
             open_runs([run.path], scored_on)
-    assert open_runs([run.path], ScoredOn("valid")) == [run] and not list(run.path.glob("on_*"))
+    assert open_runs([run.path], ScoredOn("valid")) == open_runs([run.path], ScoredOn(data=data)) == [run]
+    assert not list(run.path.glob("on_*"))
     assert "is the one that" in capsys.readouterr().err
 
 
