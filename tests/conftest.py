@@ -10,6 +10,7 @@ import mmsrdet  # noqa: F401  (before anything imports mmdet)
 from mmsrdet.datasets.records import Labels
 from mmsrdet.datasets.scenes import write_scenes
 from mmsrdet.datasets.source import forget_labels
+from mmsrdet.engine.machine import Machine
 from mmsrdet.evaluation.boxes import Detections, Truth
 from mmsrdet.evaluation.coco import score_coco
 from mmsrdet.files import read_json, write_json
@@ -25,6 +26,12 @@ def _fresh_state():
     forget_labels()
     with DefaultScope.overwrite_default_scope("mmdet"):
         yield
+
+
+@pytest.fixture(autouse=True)
+def _two_cores(monkeypatch):
+    """`new_config` writes the same config wherever the tests run."""
+    monkeypatch.setattr("mmsrdet.workflows.new_config.this_machine", lambda: Machine(cores=2, logical_cores=2))
 
 
 @pytest.fixture(scope="session")

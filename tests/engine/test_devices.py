@@ -28,10 +28,7 @@ ON_TINY_RESNET = ("base_r18", "fpn_r18", "sr_r18", "sr_fast_r18")
 def config_of(name, teacher, options=None):
     """A shipped config with nothing to download, few RoIs and no least score."""
     (path,) = CONFIGS.rglob(f"{name}.py")
-    if name in ON_TINY_RESNET:
-        cfg = tiny_config(str(path.relative_to(CONFIGS)), options)
-    else:
-        cfg = load_config(path, options)
+    cfg = tiny_config(str(path.relative_to(CONFIGS)), options) if name in ON_TINY_RESNET else load_config(path, options)
     small = dict(init_cfg=None, num=8, max_per_img=10, score_thr=0.0, hidden=8, run=str(teacher.path))
     for _, part in walk(cfg.model):
         part.update({key: value for key, value in small.items() if key in part})
