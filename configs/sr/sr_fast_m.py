@@ -8,4 +8,4 @@ _base_ = [
 
 optim_wrapper = dict(paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=0.2))))
 
-default_hooks = dict(ending=dict(type="PlainEndingHook", share=0.2))
+default_hooks = dict(ending=dict(type="PlainEndingHook"))

@@ -6,4 +6,4 @@ _base_ = [
     "../_base_/runtime.py",
 ]
 
-default_hooks = dict(ending=dict(type="PlainEndingHook", share=0.2))
+default_hooks = dict(ending=dict(type="PlainEndingHook"))

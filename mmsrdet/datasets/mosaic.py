@@ -17,7 +17,7 @@ from .dataset import DetectionDataset
 
 _GREY = 114
 _LUMA = np.array([0.114, 0.587, 0.299])  # of B, G and R
-_ROOM = 1.1  # a crop is given this much more than its object needs
+_ROOM = 2.0  # a crop's side over its object's. With less, the network learns to find large objects by the seams
 _LEAST_CROP = 24
 _PLAIN_ZOOM = 0.9, 1.1
 _LEAST_SEEN = 0.1  # of an object with less than this share in the crop, not even an ignored region is left

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from mmsrdet.datasets.dataset import DetectionDataset
-from mmsrdet.datasets.mosaic import CropMosaic, class_weights, shift_tone, warp
+from mmsrdet.datasets.mosaic import CropMosaic, View, class_weights, shift_tone, warp
 from mmsrdet.datasets.sampler import FixedLengthSampler
 from mmsrdet.errors import InputError
 
@@ -48,6 +48,14 @@ def test_an_object_larger_than_the_mosaic_is_shrunk_and_shown_whole(tmp_path):
     for one in mosaics(tmp_path, [(0, 20, 10, 260, 130)], 10, focus=1, stretch=0):
         sides = one["gt_bboxes"].widths, one["gt_bboxes"].heights
         assert (sides[0][0], sides[1][0]) == pytest.approx((128, 64), abs=0.01) and not one["gt_ignore_flags"][0]
+
+
+def test_a_large_object_is_shown_with_its_surroundings():
+    mosaic = CropMosaic(size=256)
+    view = View(0, None, np.array([999, 999]), np.ones(2), focus=np.array([0, 0, 100, 120]))
+    for _ in range(10):
+        first, _ = mosaic._windows(view.needed)
+        assert (first[2:] - first[:2]).tolist() == [200, 256]
 
 
 def test_rare_classes_and_empty_ground_are_seen(tmp_path):

@@ -71,9 +71,9 @@ def test_large_images_are_served_in_cells_and_crowds_raise_the_limits():
 
 
 def test_the_length_follows_the_amount_of_data():
-    lengths = [steps_of(settings_of(300, [18] * images)) for images in (10, 500, 2000, 15_000)]
-    assert lengths == [1500, 3000, 6000, 10_000]
-    assert steps_of(settings_of(300, [18] * 10, length=0.01)) == 15
+    lengths = [steps_of(settings_of(300, [18] * images)) for images in (10, 500, 2000, 30_000)]
+    assert lengths == [2000, 4000, 8000, 20_000]
+    assert steps_of(settings_of(300, [18] * 10, length=0.01)) == 20
 
 
 @pytest.mark.parametrize("size", SIZES)

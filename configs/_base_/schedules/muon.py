@@ -1,4 +1,4 @@
-# Muon, with a short warm-up and a decay that follows max_epochs.
+# Muon, with a short warm-up and a linear decay that follows max_epochs.
 train_cfg = dict(type="EpochBasedTrainLoop", max_epochs=10, val_interval=10**6)
 val_cfg = dict(type="ValLoop")
 test_cfg = dict(type="TestLoop")
@@ -10,5 +10,5 @@ optim_wrapper = dict(
 )
 param_scheduler = [
     dict(type="LinearLR", start_factor=0.02, by_epoch=False, end=60),
-    dict(type="CosineAnnealingLR", eta_min_ratio=0.01, convert_to_iter_based=True),
+    dict(type="LinearLR", start_factor=1.0, end_factor=0.01, convert_to_iter_based=True),
 ]
