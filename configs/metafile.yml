@@ -69,6 +69,9 @@ Models:
 - Name: fpn_r18
   In Collection: Baselines
   Config: configs/baselines/fpn_r18.py
+- Name: fpn_r18_mosaics
+  In Collection: Baselines
+  Config: configs/baselines/fpn_r18_mosaics.py
 - Name: fpn_r18_sahi
   In Collection: Baselines
   Config: configs/baselines/fpn_r18_sahi.py
@@ -105,6 +108,21 @@ Models:
 - Name: base_r50_voc_roi_align
   In Collection: Feature super-resolution
   Config: configs/sr/ablations/base_r50_voc_roi_align.py
+- Name: paper_control
+  In Collection: Feature super-resolution
+  Config: configs/sr/ablations/paper_control.py
+- Name: paper_naive_target
+  In Collection: Feature super-resolution
+  Config: configs/sr/ablations/paper_naive_target.py
+- Name: paper_no_adversarial
+  In Collection: Feature super-resolution
+  Config: configs/sr/ablations/paper_no_adversarial.py
+- Name: paper_no_supervision
+  In Collection: Feature super-resolution
+  Config: configs/sr/ablations/paper_no_supervision.py
+- Name: paper_sr
+  In Collection: Feature super-resolution
+  Config: configs/sr/ablations/paper_sr.py
 - Name: sr_fast_iou_assigner
   In Collection: Feature super-resolution
   Config: configs/sr/ablations/sr_fast_iou_assigner.py
@@ -120,6 +138,9 @@ Models:
 - Name: sr_fast_plain_rpn_loss
   In Collection: Feature super-resolution
   Config: configs/sr/ablations/sr_fast_plain_rpn_loss.py
+- Name: sr_fast_s_no_generator
+  In Collection: Feature super-resolution
+  Config: configs/sr/ablations/sr_fast_s_no_generator.py
 - Name: sr_fast_target
   In Collection: Feature super-resolution
   Config: configs/sr/ablations/sr_fast_target.py

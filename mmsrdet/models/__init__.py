@@ -17,6 +17,7 @@ from .imitation.detector import ImitationDetector
 from .imitation.imitation_loss import FeatureImitationLoss
 from .imitation.logit_loss import LogitDistillationLoss
 from .imitation.map_losses import CWDLoss, MGDLoss, PKDLoss
+from .imitation.roi_loss import RoIDistillationLoss
 from .imitation.shuffledet_backbone import ShuffleDetBackbone
 from .imitation.shuffledet_head import ShuffleDetHead
 from .sr.detector import SRFasterRCNN
@@ -45,6 +46,7 @@ __all__ = [
     "ProposalHead",
     "QualityBBoxHead",
     "RegionAwareAssigner",
+    "RoIDistillationLoss",
     "SRAdversarialLoss",
     "SRContentLoss",
     "SRDiscriminator",

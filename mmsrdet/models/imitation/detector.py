@@ -69,7 +69,7 @@ class ImitationDetector(TrainingModel, BaseDetector):
         self.balanced = {loss: loss.balance for loss in built if loss.balance}
         self.register_buffer("factors", torch.zeros(len(self.balanced)), persistent=False)
         self.reads_heads = any(loss.reads_heads for loss in built)
-        if self.reads_heads and self.teacher.scale != 1:
+        if self.teacher.scale != 1 and any(loss.needs_same_image for loss in built):
             raise InputError("distilling scores needs a teacher that sees the student's image; remove teacher.scale")
         self.adapters.requires_grad_(not all(loss.reads_heads for loss in built))
         # A plain list, so that the student's modules are not registered twice.

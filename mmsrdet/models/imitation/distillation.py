@@ -107,6 +107,7 @@ class DistillationLoss(nn.Module):
     """`forward(inputs)` returns named losses, and figures to log under names without "loss"."""
 
     reads_heads = False  # whether it runs the teacher's heads
+    needs_same_image = False  # whether the teacher must see the image at the student's size
     balance: float | None = None  # if set, the size of its gradient at the student's maps, against that of the heads
 
     def prepare(self, student: BaseDetector, teacher: BaseDetector, pairs: Sequence[Pair]) -> Sequence[nn.Module]:

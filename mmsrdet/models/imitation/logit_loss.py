@@ -52,7 +52,7 @@ def _layout(detector: BaseDetector) -> str:
 class LogitDistillationLoss(DistillationLoss):
     """A mean over RoIs, or a sum over anchors divided by the teacher's total score."""
 
-    reads_heads = True
+    reads_heads = needs_same_image = True
 
     def __init__(self, *, temperature: float = 1.0, loss_weight: float = 1.0) -> None:
         super().__init__()
@@ -63,7 +63,7 @@ class LogitDistillationLoss(DistillationLoss):
         if hasattr(student, "roi_head") and not inherits(student.roi_head, StandardRoIHead, "_bbox_forward"):
             raise InputError(
                 f"LogitDistillationLoss cannot read the scores of a student's {type(student.roi_head).__name__}; "
-                "use a loss on feature maps"
+                "use RoIDistillationLoss, or a loss on feature maps"
             )
         ours, theirs = _layout(student), _layout(teacher)
         if ours != theirs:

@@ -45,9 +45,22 @@ class _Routed(NamedTuple):
     """What one predictor made of the RoIs at `places`."""
 
     places: Tensor
+    features: Tensor  # F or S, as it read them
     scores: Tensor
     deltas: Tensor
     small: bool  # whether it is the small RoIs' own predictor
+
+
+class Routing(NamedTuple):
+    """What the predictors made of some RoIs."""
+
+    rois: Tensor
+    routed: Sequence[_Routed]
+
+    def joined(self, *fields: str) -> list[Tensor]:
+        """Each of "places", "features", "scores" or "deltas", for the RoIs that were predicted, in their order."""
+        order = torch.cat([part.places for part in self.routed]).argsort()
+        return [torch.cat([getattr(part, field) for part in self.routed])[order] for field in fields]
 
 
 def roi_area(rois: Tensor) -> Tensor:
@@ -146,6 +159,7 @@ class SRRoIHead(StandardRoIHead):
             layers = getattr(self.bbox_roi_extractor, "roi_layers", None)
             roi_size, _ = layers[0].output_size if layers else self.bbox_head.roi_feat_size
             self.discriminator = _build(discriminator, channels=channels, roi_size=roi_size)
+        self.training_tap = nn.Identity()  # is given each step's `Routing`, for a distillation loss to see
         self.loss_content = _build(loss_content)
         self.loss_adversarial = _build(loss_adversarial)
 
@@ -216,16 +230,15 @@ class SRRoIHead(StandardRoIHead):
     def _predict(self, pooled: Tensor, places: Tensor, *, small: bool) -> _Routed:
         *shared, head = self.predictor(small=small)
         scores, deltas = head(_on_rois(shared[0], pooled) if shared else pooled)
-        return _Routed(places, scores, deltas, small)
+        return _Routed(places, pooled, scores, deltas, small)
+
+    def route(self, features: Features, rois: Tensor) -> Routing:
+        return Routing(rois, self._route(features, rois)[0])
 
     def _bbox_forward(self, x: Features | Sequence[Tensor], rois: Tensor) -> dict[str, Tensor]:
         """The box head's outputs, `cls_score` and `bbox_pred`, in the order of the RoIs."""
-        routed, _ = self._route(_as_features(x), rois)
-        order = torch.cat([part.places for part in routed]).argsort()
-        return {
-            "cls_score": torch.cat([part.scores for part in routed])[order],
-            "bbox_pred": torch.cat([part.deltas for part in routed])[order],
-        }
+        scores, deltas = self.route(_as_features(x), rois).joined("scores", "deltas")
+        return {"cls_score": scores, "bbox_pred": deltas}
 
     def detect(self, features: Features, proposals: ScoredBoxes, shape: Tensor, cfg: Settings) -> ScoredBoxes:
         """One image's detections, best first."""
@@ -279,7 +292,8 @@ class SRRoIHead(StandardRoIHead):
         rois, targets = self._sample(features, rpn_results_list, batch_data_samples)
         large_learns = _trains(self.bbox_head) or features.pyramid[0].requires_grad
         routed, losses = self._route(features, rois, supervision, skip_large=not large_learns)
-        for places, scores, deltas, small in routed:
+        self.training_tap(Routing(rois, routed))
+        for places, _, scores, deltas, small in routed:
             own = self.bbox_head.loss(scores, deltas, rois[places], *(target[places] for target in targets))
             prefix = "loss_small" if small else "loss"
             # With no RoIs mmdet leaves the key out; the empty sum keeps it, tied to the graph.

@@ -1,4 +1,5 @@
 import copy
+from unittest import mock
 
 import pytest
 import torch
@@ -8,6 +9,8 @@ from mmengine import Config, ConfigDict
 
 from mmsrdet.engine.config import load_config
 from mmsrdet.errors import InputError
+from mmsrdet.models.imitation.roi_loss import box_loss
+from mmsrdet.models.modes import recording
 from mmsrdet.runs.checkpoints import write_checkpoint
 from mmsrdet.runs.config_files import write_config
 
@@ -20,8 +23,8 @@ LOGITS = dict(type="LogitDistillationLoss")
 def detector(kind):
     if kind in ("retina", "fcos"):
         return one_stage_config(kind).model.to_dict()
-    if kind == "light":
-        return load_config(CONFIGS / "imitation/light.py").model.to_dict()
+    if kind in ("light", "fast"):
+        return load_config(CONFIGS / dict(light="imitation/light.py", fast="sr/sr_fast_n.py")[kind]).model.to_dict()
     return tiny_config(
         dict(base="baselines/base_r18.py", fpn="baselines/fpn_r18.py", sr="sr/sr_r18.py")[kind]
     ).model.to_dict()
@@ -225,3 +228,54 @@ def test_a_balanced_loss_adds_its_share_of_the_heads_gradient_and_a_weighted_one
     torch.testing.assert_close(gradients_of(balanced, ["loss"]), own + weight * imitation + pkd, atol=1e-6, rtol=1e-3)
     assert balanced.loss(*batch(MIXED_BOXES))["imitation_weight"].item() == pytest.approx(weight.item(), rel=1e-3)
     assert balanced.state_dict().keys() == plain.state_dict().keys()
+
+
+ROIS = dict(type="RoIDistillationLoss", features=1.0)
+
+
+def test_the_box_loss_is_a_weighted_mean_of_one_less_the_giou():
+    student = torch.tensor([[0.0, 0, 2, 2], [0, 0, 1, 1]])
+    teacher = torch.tensor([[0.0, 0, 2, 4], [3, 0, 4, 1]])  # GIoUs of 1/2 and -1/2
+    assert box_loss(student, teacher, torch.tensor([3.0, 1])).item() == pytest.approx((3 * 0.5 + 1.5) / 4)
+    assert box_loss(student, teacher, torch.zeros(2)) == 0
+
+
+@pytest.mark.parametrize("kind", ["sr", "fast"])
+def test_roi_distillation_is_zero_only_when_the_student_equals_the_teacher(wrap, kind):
+    model = wrap(kind, kind, [ROIS]).eval()
+    model.student.load_state_dict(model.teacher.detector.state_dict())
+    adapter = model.losses[0].adapter
+    torch.nn.init.dirac_(adapter.weight)
+    names = ["loss_roi_features", "loss_roi_scores", "loss_roi_boxes"]
+    losses = model.loss(*batch(MIXED_BOXES, []))
+    assert [losses[name].item() for name in names] == pytest.approx([0, 0, 0], abs=1e-3)
+    with torch.no_grad():
+        for weight in model.student.roi_head.parameters():
+            weight += 0.2 * torch.randn_like(weight)
+    losses = model.loss(*batch(MIXED_BOXES, []))
+    assert all(losses[name] > 0.01 for name in names)
+    from_features = reached(model, losses["loss_roi_features"])
+    assert any("generator" in name for name in from_features) and not any("bbox_head" in name for name in from_features)
+
+
+def test_a_teacher_on_an_enlarged_image_is_asked_about_the_same_objects(wrap):
+    model = wrap("fast", "fast", [ROIS]).eval()
+    model.teacher.scale, model.teacher.resample = 1.5, True
+    heads = model.student.roi_head, model.teacher.detector.roi_head
+    for head in heads:  # so that each box is its RoI
+        torch.nn.init.zeros_(head.bbox_head.fc_reg.weight)
+    with recording(heads[0].training_tap) as ours, mock.patch.object(heads[1], "route", wraps=heads[1].route) as route:
+        losses = model.loss(*batch(MIXED_BOXES, MIXED_BOXES[:1]))
+    torch.testing.assert_close(route.call_args.args[1], ours[0].rois * torch.tensor([1, 1.5, 1.5, 1.5, 1.5]))
+    assert losses["loss_roi_boxes"].item() == pytest.approx(0, abs=1e-3)
+
+
+def test_roi_distillation_names_a_detector_that_it_cannot_read(wrap):
+    with pytest.raises(InputError, match="the teacher needs an SRRoIHead"):
+        wrap("fast", "fpn", [ROIS])
+    with pytest.raises(InputError, match="the student needs an SRRoIHead"):
+        wrap("fpn", "fast", [ROIS])
+    other = detector("fast")
+    other["roi_head"]["bbox_head"]["num_classes"] = 2
+    with pytest.raises(InputError, match="has 80 classes, but the teacher has 2"):
+        wrap("fast", other, [ROIS])
