@@ -1,14 +1,16 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
 .PHONY: setup test lint demo gpu
 
 setup: .venv/installed
 
+.venv/pyvenv.cfg: .python-version
+	$(PYTHON) -m venv --clear .venv
+
 # mim and mmengine look for a package in site-packages, where an editable install has only a
 # pointer. The link puts the checkout there.
-.venv/installed: requirements.txt setup.cfg
-	$(PYTHON) -m venv .venv
+.venv/installed: .venv/pyvenv.cfg requirements.txt setup.cfg
 	$(BIN)/pip install -r requirements.txt -e .
 	ln -sfn "$(CURDIR)/mmsrdet" "$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/mmsrdet"
 	touch $@
