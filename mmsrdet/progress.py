@@ -1,15 +1,23 @@
 """A progress bar for long loops, on standard error."""
 
 import sys
+import threading
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 from tqdm import tqdm
 
-T = TypeVar("T")
-
 _LINE_SECONDS = 30
 _LINE = "{desc}: {n_fmt}/{total_fmt} [{elapsed}<{remaining}{postfix}]"
+
+
+class Bar(tqdm):
+    """With a lock for threads only.
+
+    tqdm's own is multiprocessing's. Making one fixes the start method, and under forkserver starts a helper process.
+    """
+
+    _lock = threading.RLock()
 
 
 class _Lines:
@@ -30,10 +38,10 @@ def _style() -> dict[str, Any]:
     return dict(seconds, file=_Lines(), bar_format=_LINE, leave=False, position=0, miniters=1)
 
 
-def progress(items: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
-    return tqdm(items, desc=description, total=total, **_style())
+def progress[T](items: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
+    return Bar(items, desc=description, total=total, **_style())
 
 
-def progress_bar(description: str, total: int, *, initial: int = 0, unit: str = "it") -> tqdm:
+def progress_bar(description: str, total: int, *, initial: int = 0, unit: str = "it") -> Bar:
     """For work that is no loop of the caller's own. The caller updates and closes it."""
-    return tqdm(desc=description, total=total, initial=initial, unit=unit, smoothing=0.02, **_style())
+    return Bar(desc=description, total=total, initial=initial, unit=unit, smoothing=0.02, **_style())

@@ -1,6 +1,8 @@
 import re
 import time
 
+from helpers import python
+
 from mmsrdet import progress
 
 
@@ -10,3 +12,8 @@ def test_a_redirected_bar_is_plain_lines_and_short_work_shows_nothing(capsys, mo
     for _ in progress.progress(range(2), "Reading"):
         time.sleep(0.01)
     assert re.fullmatch(r"(Reading: [12]/2 \[[\d:<]+\]\n){2}", capsys.readouterr().err)
+
+
+def test_a_bar_leaves_the_start_method_unset():
+    code = "import multiprocessing as m, mmsrdet.progress as p; list(p.progress([1], '')); print(m.get_start_method(1))"
+    assert python("-c", code).strip() == "None"

@@ -9,9 +9,8 @@ from mmdet.registry import HOOKS
 from mmengine.dist import is_main_process
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
-from tqdm import tqdm
 
-from ..progress import progress_bar
+from ..progress import Bar, progress_bar
 
 _LOG_FILE_ONLY = re.compile(r"(Epoch|Iter)\((train|val|test)\)|Loads checkpoint by|Load checkpoint from")
 _LOSS_MEMORY = 0.98  # a step
@@ -23,9 +22,9 @@ class _Console(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         message = record.getMessage()
         if record.levelno >= logging.WARNING:
-            tqdm.write(f"{record.levelname.lower()}: {message}", file=sys.stderr)
+            Bar.write(f"{record.levelname.lower()}: {message}", file=sys.stderr)
         elif not _LOG_FILE_ONLY.match(message):
-            tqdm.write(message, file=sys.stdout)
+            Bar.write(message, file=sys.stdout)
             sys.stdout.flush()
 
 
@@ -41,8 +40,8 @@ class ProgressHook(Hook):
     """A bar for the stage, with its recent loss, and one for each validation or test."""
 
     def __init__(self) -> None:
-        self.training: tqdm | None = None
-        self.scoring: tqdm | None = None
+        self.training: Bar | None = None
+        self.scoring: Bar | None = None
         self.loss: float | None = None
 
     def before_train(self, runner: Runner) -> None:

@@ -51,6 +51,11 @@ class DeviceRunner(Runner):
     _unmerged_groups: list[dict[str, Any]] | None = None
     _gradient_norm: Tensor | None = None
 
+    def setup_env(self, env_cfg: dict) -> None:
+        """mmengine sets the start method, to fork by default, and warns if any library has used Python's default."""
+        multiprocessing.set_start_method(None, force=True)
+        super().setup_env(env_cfg)
+
     def train(self) -> nn.Module:
         loader, threads = self.train_dataloader, torch.get_num_threads()
         # Workers start anew in each epoch, and each would decode every image again.

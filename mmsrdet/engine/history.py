@@ -94,11 +94,12 @@ class HistoryHook(Hook):
         best = self.history.best
         is_comparable = bool(validation.figures) and sampled == self.sampled
         is_best = is_comparable and (best is None or main_figure(validation.figures) >= main_figure(best.figures))
+        has_risen = is_best and main_figure(validation.figures) > (main_figure(best.figures) if best else 0)
         if is_best:
             self.history.best = validation
             self._save_best(runner, validation)
         self._write()
-        runner.logger.info(self._line(runner, validation) + ("  best so far" if is_best else ""))
+        runner.logger.info(self._line(runner, validation) + ("  best so far" if has_risen else ""))
         group = "val_sample" if sampled else "val"
         runner.visualizer.add_scalars({f"{group}/{name}": value for name, value in validation.figures.items()}, step)
 

@@ -1,3 +1,4 @@
+import multiprocessing
 import shutil
 
 import numpy as np
@@ -10,8 +11,10 @@ from simulated_gpu import simulated_gpu
 
 from mmsrdet.datasets.dataset import DetectionDataset
 from mmsrdet.engine import device_runner
+from mmsrdet.engine.borrowing import process_restored
 from mmsrdet.engine.training import train
 from mmsrdet.optimize.preprocessor import avoid_waits
+from mmsrdet.workflows.recipe_types import whole_pipeline
 
 
 def groups_in(run):
@@ -83,3 +86,18 @@ def test_filling_the_cache_stops_at_its_size(scenes):
     dataset = DetectionDataset(data_root=str(scenes), split="train", cache_mb=3.5 * 128 * 96 * 3 / 2**20)
     dataset.fill_cache()
     assert len(dataset.cache.entries) == 3
+
+
+@pytest.mark.filterwarnings("error:Multi-processing start method")
+def test_workers_train_alike_under_fork_and_forkserver(quick, tmp_path):
+    """Python's default is forkserver, and mmengine's is fork. A fresh worker has to import our components itself."""
+    mosaics = whole_pipeline(dict(type="CropMosaic", size=96), flip=True)
+    options = quick | {"train_dataloader.num_workers": 1, "train_dataloader.dataset.pipeline": mosaics}
+    options["train_cfg.max_epochs"] = 1
+    runs = {}
+    with process_restored():
+        multiprocessing.set_start_method("forkserver", force=True)
+        for method, own in dict(fork={}, forkserver={"env_cfg.mp_cfg.mp_start_method": "forkserver"}).items():
+            runs[method] = train(tiny_config("baselines/base_r18.py", options | own), tmp_path / method)
+            assert multiprocessing.get_start_method() == method
+    assert_same_weights(*runs.values())
