@@ -4,7 +4,7 @@ import logging
 import os
 import re
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from mmengine import Config
@@ -43,8 +43,6 @@ _NOISE = re.compile(
 # The last gives all ranks the same batch-norm statistics, as each validates its share of the images.
 _HOOKS = ("EpochSeedHook", "FiniteLossHook", "WholeEpochsHook", "ShortHistoryHook", "SyncBuffersHook")
 _WATCHING_HOOKS = ("ProgressHook", "HistoryHook")
-
-AnyHook = TypeVar("AnyHook", bound=Hook)
 
 
 def start_processes(launcher: str, env_cfg: dict) -> None:
@@ -111,7 +109,7 @@ class StageRunner(DeviceRunner):
         """The model without its wrapper for several processes."""
         return self.model.module if is_model_wrapper(self.model) else self.model
 
-    def hook_of(self, kind: type[AnyHook]) -> AnyHook:
+    def hook_of[AnyHook: Hook](self, kind: type[AnyHook]) -> AnyHook:
         return next(hook for hook in self.hooks if isinstance(hook, kind))
 
     @staticmethod

@@ -5,7 +5,7 @@ import io
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from html import escape
-from typing import Any, TypeVar
+from typing import Any
 
 import cv2
 import numpy as np
@@ -20,8 +20,6 @@ from ..progress import progress
 from .dataset_report import KIND, REACH, overview, reach_rows, sizes_figure
 from .figures import encode
 from .tables import html_table
-
-T = TypeVar("T")
 
 _SAMPLES, _CROPS, _PICTURED, _CLASSES = 6, 10, 6, 100  # in all, of a class, of a kind of problem, with crops
 _SAMPLE_SIDE, _CROP_SIDE, _PROBLEM_SIDE = 900, 104, 180
@@ -44,7 +42,7 @@ th, td {{ padding: .2em .8em; text-align: right; border-bottom: 1px solid #e4e4e
 """
 
 
-def _spread(items: Sequence[T], count: int) -> list[T]:
+def _spread[T](items: Sequence[T], count: int) -> list[T]:
     """At most `count`, evenly spaced, with the first and the last."""
     places = np.linspace(0, len(items) - 1, min(count, len(items))).round().astype(int)
     return [items[place] for place in places]
