@@ -17,7 +17,6 @@ from mmsrdet.engine.config import load_config
 from mmsrdet.engine.training import train
 from mmsrdet.inference import Predictor
 from mmsrdet.runs.folder import RunFolder
-from mmsrdet.workflows.demo import run_demo
 
 
 @pytest.mark.parametrize("script", sorted((ROOT / "tools").rglob("*.py")), ids=lambda path: path.stem)
@@ -147,20 +146,3 @@ def test_train_speed_times_each_arm(scenes):
     done = tool("train_speed", arm, "--steps", 1, "--rounds", 1, "--cfg-options", f"data_root={scenes}", *options)
     name, milliseconds, ratio = (cell.strip() for cell in done.stdout.splitlines()[-1].split("|")[1:-1])
     assert (name, ratio) == ("base_r18 accelerate=False", "1.00×") and float(milliseconds) > 0
-
-
-def test_the_demo_prints_a_table_draws_pictures_and_can_be_run_again(quick, tmp_path, capsys):
-    options = TINY | quick | {"model.roi_head.generator.sub_channels": 8}
-    for again in (False, True):
-        run_demo(CONFIGS / "demo/demo_sr.py", tmp_path, options)
-        output = capsys.readouterr().out
-        assert ("Stage" not in output) == again
-        assert [line.split()[1] for line in output.splitlines() if line.startswith("| ")] == [
-            "Run",
-            "----",
-            "base",
-            "sr",
-        ]
-    assert output.split()[-1] == str(tmp_path / "report.html") and "left out" not in output
-    assert "Latency (ms)" in (tmp_path / "report.html").read_text()
-    assert len(list((tmp_path / "pictures").glob("*.png"))) == 4

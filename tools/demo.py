@@ -1,4 +1,4 @@
-"""Generate road scenes, train a base detector and its super-resolving form, and write a report that compares them."""
+"""Generate road scenes, train sr-fast beside its peers, teach and export the small size, and write a report."""
 
 from pathlib import Path
 
@@ -14,11 +14,7 @@ def main() -> None:
 
     from mmsrdet.workflows.demo import run_demo
 
-    run_demo(
-        Path(__file__).resolve().parents[1] / "configs/demo/demo_sr.py",
-        args.work_dir,
-        cli.config_options(args.cfg_options),
-    )
+    run_demo(args.work_dir, cli.config_options(args.cfg_options))
 
 
 if __name__ == "__main__":

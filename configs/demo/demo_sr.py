@@ -1,4 +1,4 @@
-# Feature super-resolution on generated road scenes, for `make demo`.
+# Feature super-resolution on generated road scenes, as `make demo` draws them.
 _base_ = "../sr/sr_r18.py"
 
 data_root = "work_dirs/demo/scenes"
