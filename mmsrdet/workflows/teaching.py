@@ -1,5 +1,6 @@
 """`new_config --teacher` and `--unlabelled`: a recipe's settings, with its model as the student."""
 
+import copy
 import math
 import os
 from contextlib import suppress
@@ -138,7 +139,7 @@ class Teaching:
         from ..engine.models import build_model  # loads torch
 
         cfg = Config(dict(model=read_config(SHIPPED_CONFIGS / settings.parent).to_dict()["model"]))
-        cfg.merge_from_dict(dict(model=settings.model))
+        cfg.merge_from_dict(dict(model=copy.deepcopy(settings.model)))  # merging takes out `_delete_`
         try:
             build_model(cfg)
         except InputError as error:

@@ -23,6 +23,11 @@ _LONGEST_ENDING = 6
 _UPLOAD_PREFIX = re.compile(r"(?<![^/\\])(?!20\d\d[01]\d[0-3]\d)[0-9a-f]{8}(?:-|__)(?=[^/\\]+$)")
 
 
+def _is_a_runs_file(folder: str, name: str) -> bool:
+    """A run may be kept among its data."""
+    return name in RUN_FILES and Path(folder, "recipe.py").is_file()
+
+
 def composed(name: str) -> str:
     """macOS stores an accent apart from its letter, and label files hold the two as one."""
     return unicodedata.normalize("NFC", name)
@@ -91,8 +96,7 @@ class Tree:
             subfolders[:] = sorted(name for name in subfolders if not name.startswith(_NOT_DATA))
             if "results.json" in names and _holds_predictions(folder):
                 subfolders[:] = [name for name in subfolders if name != "pictures"]
-            if "recipe.py" in names:  # a run that is kept among its data
-                names = [name for name in names if name not in RUN_FILES]
+            names = [name for name in names if not _is_a_runs_file(folder, name)]
             if os.path.islink(folder) and self._links_to_a_parent(Path(folder)):
                 subfolders.clear()
                 continue
@@ -162,7 +166,8 @@ class Listings:
         if folder not in self.folders:
             self.folders[folder] = defaultdict(list)
             for path in files_in(Path(folder), self.suffixes):
-                self.folders[folder][folded(path.stem)].append(str(path))
+                if not _is_a_runs_file(folder, path.name):
+                    self.folders[folder][folded(path.stem)].append(str(path))
         return self.folders[folder]
 
     def with_stem(self, folder: str, stem: str) -> list[str]:
