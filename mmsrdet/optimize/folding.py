@@ -40,18 +40,12 @@ def _after_norm(norm: nn.Module) -> nn.Module:
     return getattr(norm, "act", nn.Identity())
 
 
-def _densified(conv: Any) -> nn.Module | None:
-    if not hasattr(conv, "dense_weight"):
-        return None
-    plain = nn.Conv2d(conv.in_channels, conv.out_channels, 1, bias=False)
-    plain.weight = nn.Parameter(conv.dense_weight())
-    return plain
-
-
 @torch.no_grad()
 def fold_batch_norm(model: nn.Module, probe: Callable[[], object]) -> None:
     """`probe` runs `model`. A pair is folded if each half only ever ran with the other, and nothing read between."""
-    replace_modules(model, _densified)
+    # A part may have a quicker form of its own, unless the model reads the maps within it.
+    if hasattr(backbone := getattr(model, "backbone", None), "streamline") and not hasattr(model, "extract_features"):
+        backbone.streamline()
     inputs: dict[Any, list[Tensor]] = defaultdict(list)
     outputs: dict[Any, list[Tensor]] = defaultdict(list)
     with ExitStack() as stack:

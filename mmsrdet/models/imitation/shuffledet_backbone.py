@@ -1,16 +1,21 @@
 """The backbone of Wang et al.'s lightweight detector (their Table S1), at stride 16."""
 
+import math
+from typing import Any, NamedTuple
+
 import torch
 import torch.nn.functional as F
 from mmdet.registry import MODELS
 from mmengine.model import BaseModule
 from torch import Tensor, nn
+from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 from ...errors import InputError
 
 _GROUPS = 3
 _STAGES = ((240, 4), (480, 6), (960, 4))  # channels at width 1, and units
 _OUT_CHANNELS = 768
+_VECTOR = 16  # channels. Runtimes copy a map of any other multiple to a slow layout and back at each layer.
 
 
 def _norm(channels: int) -> nn.BatchNorm2d:
@@ -33,6 +38,30 @@ class _Pointwise(nn.Conv2d):
 
     def forward(self, x: Tensor) -> Tensor:
         return F.conv2d(x, self.dense_weight())
+
+
+class _Places(NamedTuple):
+    """Where a map's `real` channels lie among `width`, the rest of which are zero."""
+
+    real: Tensor
+    width: int
+
+    @classmethod
+    def padded(cls, channels: int) -> "_Places":
+        return cls(torch.arange(channels), math.ceil(channels / _VECTOR) * _VECTOR)
+
+
+def _folded(conv: Any, norm: Any, inputs: _Places | None, outputs: _Places) -> nn.Conv2d:
+    """One convolution that does the work of the two layers on padded maps. A depthwise one has no `inputs`."""
+    weight = conv.dense_weight() if isinstance(conv, _Pointwise) else conv.weight
+    statistics = norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
+    weight, bias = fuse_conv_bn_weights(weight, None, *statistics)
+    width, groups = (inputs.width, 1) if inputs else (outputs.width, outputs.width)
+    folded = nn.Conv2d(width, outputs.width, conv.kernel_size, conv.stride, conv.padding, groups=groups)
+    assert folded.bias is not None
+    folded.weight.zero_()[outputs.real[:, None], inputs.real if inputs else 0] = weight
+    folded.bias.zero_()[outputs.real] = bias
+    return folded
 
 
 class _Unit(nn.Module):
@@ -58,6 +87,21 @@ class _Unit(nn.Module):
             out = torch.cat([F.avg_pool2d(x, 3, 2, 1), out], dim=1)
         return (out + x if self.residual else out).relu_()
 
+    def streamline(self, inputs: _Places) -> _Places:
+        """Returns the places of its output's channels."""
+        squeeze, squeeze_norm, relu, depthwise, depthwise_norm, expand, expand_norm = self.branch
+        narrow = _Places.padded(squeeze.out_channels)
+        made = inputs if self.residual else _Places.padded(expand.out_channels)
+        self.branch = nn.Sequential(
+            _folded(squeeze, squeeze_norm, inputs, narrow),
+            relu,
+            _folded(depthwise, depthwise_norm, None, narrow),
+            _folded(expand, expand_norm, narrow, made),
+        )
+        if self.stride == 1:
+            return made
+        return _Places(torch.cat([inputs.real, inputs.width + made.real]), inputs.width + made.width)
+
 
 @MODELS.register_module()
 class ShuffleDetBackbone(BaseModule):
@@ -82,3 +126,13 @@ class ShuffleDetBackbone(BaseModule):
         for part in self.children():
             x = part(x)
         return (x,)
+
+    @torch.no_grad()
+    def streamline(self) -> None:
+        """For inference: the same result from plain convolutions, with every map padded to whole vectors."""
+        stem, norm, pool, relu = self.stem
+        places = _Places.padded(stem.out_channels)
+        self.stem = nn.Sequential(_folded(stem, norm, _Places(torch.arange(3), 3), places), relu, pool)
+        for unit in self.modules():
+            if isinstance(unit, _Unit):
+                places = unit.streamline(places)

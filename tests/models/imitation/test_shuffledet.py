@@ -89,3 +89,19 @@ def test_score_is_confidence_times_class_probability():
     )
     assert found.scores.tolist() == pytest.approx([0.5 * 0.75, 0.2 * 0.5])
     assert found.bboxes.tolist() == [[0, 0, 8, 8], [8, 0, 16, 8]]
+
+
+@pytest.mark.parametrize("width", [0.25, 0.5, 1])
+@torch.no_grad()
+def test_the_form_for_inference_has_only_whole_vectors_and_the_same_result(width):
+    torch.manual_seed(0)
+    backbone, x = MODELS.build(dict(type="ShuffleDetBackbone", width=width)), torch.randn(2, 3, 48, 32)
+    for norm in (layer for layer in backbone.modules() if isinstance(layer, torch.nn.BatchNorm2d)):
+        norm.momentum = 1.0
+        norm.bias.normal_(std=0.3)
+    backbone(x)
+    before = backbone.eval()(x)
+    backbone.streamline()
+    torch.testing.assert_close(backbone(x), before, atol=5e-3, rtol=1e-3)
+    weighted = [layer for layer in backbone.modules() if hasattr(layer, "weight")]
+    assert all(type(layer) is torch.nn.Conv2d and layer.out_channels % 16 == 0 for layer in weighted)
