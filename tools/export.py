@@ -1,4 +1,4 @@
-"""Export a finished run."""
+"""Export a run, or one of its checkpoints."""
 
 from mmsrdet import cli
 from mmsrdet.errors import run_command
@@ -6,7 +6,7 @@ from mmsrdet.errors import run_command
 
 def main() -> None:
     parser = cli.parser_for(__doc__)
-    parser.add_argument("run", metavar="RUN")
+    parser.add_argument("run", metavar="RUN", help=cli.RUN_HELP)
     parser.add_argument(
         "--format",
         required=True,

@@ -1,7 +1,9 @@
-"""Choosing the layers to quantise, so that the file which is written keeps its accuracy."""
+"""Choosing the layers to quantise, so that the file which is written keeps its accuracy and is faster."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
+from timeit import timeit
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +13,12 @@ from ..datasets.records import Box, Labels, Record
 from ..errors import InputError
 from ..evaluation.boxes import Detections
 from ..evaluation.coco import score_coco
-from ..inference.onnx_model import OnnxModel
+from ..inference.onnx_model import INPUT, OnnxModel
 from ..inference.predictor import Predictor
 from ..inference.run_data import detect_all
 from ..progress import progress
 from .int8 import Quantiser
+from .onnx_graph import session_of
 
 _FIGURES = {"AP": "coco/bbox_mAP", "AP_s": "coco/bbox_mAP_s"}
 _MOST_LOST = 0.5  # points of either figure
@@ -23,6 +26,8 @@ _MOST_LOST_SHARE = 0.1  # of the figure, which is the stricter limit for a poor 
 _LEAST_AGREEMENT = 95.0  # AP against the float32 file; a trained model had lost about half a point of real AP at 92
 _ERROR_LEFT = (1 / 2, 1 / 4, 1 / 8, 1 / 16, 1 / 32, 1 / 100)  # after each round of layers is put back in float
 _PROBES, _PROBE_SIDE = 6, 384
+_LEAST_GAIN = 1.1  # in speed
+_TIMED, _TURNS = 4, 4  # images, and runs on each
 
 
 class Verdict(NamedTuple):
@@ -87,23 +92,44 @@ def _choices(quantiser: Quantiser, images: Sequence[np.ndarray]) -> Iterator[lis
     chosen = sorted(errors, key=errors.__getitem__)
     for share in _ERROR_LEFT:
         count = len(chosen)
-        while sum(errors[name] for name in chosen) > share * sum(errors.values()):
-            worst = chosen.pop()
-            chosen = [name for name in chosen if name not in quantiser.next_convolutions(worst)]
+        while sum(errors[chain] for chain in chosen) > share * sum(errors.values()):
+            chosen.pop()
         if 0 < len(chosen) < count:
-            yield chosen.copy()
+            yield [name for chain in chosen for name in chain]
 
 
-def quantise(path: Path, images: Sequence[np.ndarray], judge: Judge | None, name: Path) -> list[str]:
-    """Rewrite the file at `path` with as many layers in 8 bits as `judge` passes, and return what was found."""
-    quantiser = Quantiser(onnx.load(path), images)
+def speed_up(exact: onnx.ModelProto, quantised: onnx.ModelProto, images: Sequence[np.ndarray]) -> float:
+    """How many times as fast `quantised` is. One thread and the best of a few turns keep other work from counting."""
+    runs = [partial(session_of(model, threads=1).run, None) for model in (exact, quantised)]
+    seconds = [
+        [[timeit(partial(run, {INPUT: image}), number=1) for run in runs] for _ in range(_TURNS)] for image in images
+    ]
+    before, after = np.min(seconds, axis=1).sum(0)
+    return float(before / after)
+
+
+def quantise(path: Path, images: Sequence[np.ndarray], judge: Judge | None) -> list[str]:
+    """Rewrite the file at `path` with as many layers in 8 bits as `judge` passes, and return what was found.
+
+    The file stays as it is if that would not be faster.
+    """
+    exact = onnx.load(path)
+    quantiser, found = Quantiser(exact, images), []
     if not (total := len(quantiser.convolutions)):
-        raise InputError(f"{name}: not written, as the model has no convolution that can be quantised")
+        return ["The file stays in float32, as the model has no convolution that can be quantised."]
     for chosen in _choices(quantiser, images):
-        onnx.save(quantiser.quantised(chosen), path)
-        verdict = judge(OnnxModel(path, "cpu")) if judge else Verdict(True, [])
-        lines = [f"{len(chosen)} of {total} convolutions are in int8.", *verdict.lines]
+        quantised = quantiser.quantised(chosen)
+        gain = speed_up(exact, quantised, images[:: max(len(images) // _TIMED, 1)])
+        count, speed = f"{len(chosen)} of {total} convolutions", f"{gain:.2f}× as fast as float32"
+        if judge and gain < _LEAST_GAIN:
+            return [
+                *found,
+                f"The file stays in float32: with {count} in int8 it ran {speed} here, which is no real gain.",
+            ]
+        content = quantised.SerializeToString()
+        verdict = judge(OnnxModel(path, "cpu", content=content)) if judge else Verdict(True, [])
         if verdict.passed:
-            return lines
-    heading = f"{name}: not written, as int8 loses too much accuracy; export without --int8. At the last try:"
-    raise InputError("\n  ".join([heading, *lines]))
+            path.write_bytes(content)
+            return [f"{count} are in int8.", *verdict.lines, f"On this processor it runs {speed}."]
+        found = [f"With {count} in int8, too much accuracy was lost.", *verdict.lines]
+    return [*found, "The file stays in float32."]

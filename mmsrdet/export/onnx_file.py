@@ -1,8 +1,6 @@
 """Exporting a run as one ONNX file, which is checked against PyTorch before it is kept."""
 
-import functools
 import math
-import timeit
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -56,17 +54,6 @@ def _judge(run: RunFolder, exact: OnnxModel, stand_ins: Sequence[np.ndarray]) ->
     return judge_by_labels(exact, labels.with_records(labels.records[::step]))
 
 
-def _speed_line(exact: OnnxModel, quantised: OnnxModel, images: Sequence[np.ndarray]) -> str:
-    seconds = np.zeros(2)
-    for image in images:  # in turn, so that other work on the machine slows both alike
-        seconds += [
-            min(timeit.repeat(functools.partial(model, [image]), number=1, repeat=3)) for model in (exact, quantised)
-        ]
-    gain = seconds[0] / seconds[1]
-    advice = "" if gain > 1.1 else " That is no real gain, so the float32 file will serve you better here."
-    return f"On this processor it runs {gain:.1f}× as fast as float32.{advice}"
-
-
 def export_onnx(
     run: RunFolder, out: PathLike, *, int8: bool = False, images: Sequence[PathLike] = (), scored: bool = True
 ) -> list[str]:
@@ -91,5 +78,4 @@ def export_onnx(
         if not int8:
             return [checked]
         judge = _judge(run, exact, examples if images else ()) if scored else None
-        lines = quantise(partial, examples, judge, out)
-        return [*lines, _speed_line(exact, OnnxModel(partial, "cpu"), examples[::step])]
+        return quantise(partial, examples, judge)

@@ -128,3 +128,12 @@ def turn_average_pools_into_convolutions(model: onnx.ModelProto) -> None:
             model.graph.initializer.append(numpy_helper.from_array(weight, name))
             inputs = [node.input[0], name]
             node.CopyFrom(helper.make_node("Conv", inputs, node.output, node.name, group=channels, **settings))
+
+
+def turn_means_into_pools(graph: onnx.GraphProto) -> None:
+    """A mean over all of a map's cells has an 8-bit form only as a pool."""
+    for node in graph.node:
+        settings = attributes(node) if node.op_type == "ReduceMean" else {}
+        if settings.get("axes") == [2, 3] and settings.get("keepdims", 1):
+            node.op_type = "GlobalAveragePool"
+            node.ClearField("attribute")

@@ -11,7 +11,8 @@ from mmsrdet.export.mmdet_files import export_mmdet
 
 # Plain mmdet in a process that cannot import mmsrdet. It gets the ops alone, in place of a compiled mmcv.
 PLAIN_MMDET = """
-import importlib.util, json, sys
+import importlib.util, json, pkgutil, sys
+pkgutil.find_loader = importlib.util.find_spec  # which stock mmengine calls, and Python 3.14 has removed
 sys.modules["mmsrdet"] = None
 spec = importlib.util.spec_from_file_location("mmcv._ext", sys.argv[1])
 sys.modules["mmcv._ext"] = importlib.util.module_from_spec(spec)
