@@ -7,10 +7,11 @@ from mmsrdet.errors import raise_all, run_command
 
 def main() -> None:
     parser = cli.parser_for(__doc__)
-    parser.add_argument("model", metavar="RUN|MODEL.onnx")
+    parser.add_argument("model", metavar="RUN|MODEL.onnx", help=f"an exported file, or {cli.RUN_HELP}")
     parser.add_argument("images", nargs="+", metavar="IMAGES|VIDEOS", help="files, and folders to search at any depth")
     parser.add_argument("--out", required=True, metavar="DIR")
     parser.add_argument("--tile", type=cli.positive, metavar="PIXELS", help="detect in tiles of at most this side")
+    parser.add_argument("--sparse", action="store_true", help="skip tiles in which nothing is found at half the size")
     add_decoding(parser)
     parser.add_argument(
         "--score-thr",
@@ -31,9 +32,8 @@ def main() -> None:
     from mmsrdet.inference.predict_files import predict_files
     from mmsrdet.inference.ranks import joined_ranks
 
-    options = dict(
-        score_thr=args.score_thr, tile=args.tile, device=args.device, runtime=args.runtime, **decoding_options(args)
-    )
+    options = dict(score_thr=args.score_thr, tile=args.tile, sparse=args.sparse, **decoding_options(args))
+    options |= dict(device=args.device, runtime=args.runtime)
     options |= dict(pictures=not args.no_pictures, label_format=args.format, overwrite=args.overwrite)
     with joined_ranks() as ranks:
         done, problems = predict_files(args.model, args.images, args.out, ranks=ranks, **options)

@@ -3,7 +3,7 @@
 import os
 import shutil
 
-import psutil
+from ..optimize.cores import usable_cores
 
 _DRIVER_FILES = "/dev/nvidiactl", "/dev/kfd", "/dev/dxg"  # NVIDIA's, AMD's, and either under WSL
 _DRIVER_TOOLS = "nvidia-smi", "npu-smi", "cnmon", "mthreads-gmi"  # for the kinds of device that mmengine knows
@@ -20,9 +20,6 @@ def device_for_torch() -> str:
 
 
 def cpu_threads() -> int:
-    """As many as torch would use: OMP_NUM_THREADS, or else one for each core that this process may run on."""
+    """OMP_NUM_THREADS, or else one for each core that this process may use."""
     stated = os.environ.get("OMP_NUM_THREADS", "")
-    if stated.isdecimal() and int(stated):
-        return int(stated)
-    cores = psutil.cpu_count(logical=False) or os.cpu_count() or 1
-    return min(cores, len(os.sched_getaffinity(0))) if hasattr(os, "sched_getaffinity") else cores
+    return int(stated) if stated.isdecimal() and int(stated) else usable_cores()

@@ -7,6 +7,7 @@ the run folder. Any other is made on first use and put in the user's cache, so t
 import hashlib
 import os
 import uuid
+import warnings
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -68,7 +69,8 @@ def _graph_of(model: "TorchModel", digest: str) -> bytes | None:
         return None
     try:
         traced = checked_trace(model)
-    except Exception:  # the exporter's errors and the runtime's share no base class
+    except Exception as error:  # the exporter's errors and the runtime's share no base class
+        warnings.warn(f"The model has no ONNX graph, so on the CPU it runs in PyTorch: {error}", stacklevel=1)
         return None
     traced.metadata_props.add(key=_DIGEST_KEY, value=digest)
     return traced.SerializeToString()

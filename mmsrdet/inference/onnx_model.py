@@ -58,8 +58,9 @@ def new_session(content: bytes, providers: Sequence = (_CPU,), *, threads: int |
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
     options.intra_op_num_threads = threads or cpu_threads()
-    # Idle threads would take the cores from the reading and drawing of images.
+    # Idle threads would take the cores from the reading and drawing of images, and from other programs.
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    options.add_session_config_entry("session.intra_op.spin_duration_us", "50")
     return onnxruntime.InferenceSession(content, options, providers)
 
 

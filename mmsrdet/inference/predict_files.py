@@ -8,12 +8,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
-from ..datasets.decoding import Bands
 from ..datasets.images import from_array, inspect, is_tiff
 from ..datasets.rasters import RasterValues
 from ..errors import InputError
@@ -31,7 +30,6 @@ from .prefetch import prefetch, read_ahead
 from .ranks import ALONE, LostRank, Ranks
 from .results_file import ResultsFile
 
-Item = TypeVar("Item")
 _Detected = tuple[Opened, Found]
 
 PICTURE_SIDE = 8192  # a larger image's picture is shrunk to this, which viewers can open
@@ -89,7 +87,7 @@ def _sigterm_interrupts() -> Iterator[None]:
         signal.signal(signal.SIGTERM, before)
 
 
-def _write_behind(write: Callable[[Item], None], items: Iterable[Item]) -> None:
+def _write_behind[Item](write: Callable[[Item], None], items: Iterable[Item]) -> None:
     """`write` each item in a thread while the next is made. Even on an interruption, what was begun is finished."""
     with closing(prefetch(write, items)) as futures:
         for future in futures:
@@ -279,21 +277,16 @@ def predict_files(
     sources: Sequence[PathLike],
     out: PathLike,
     *,
-    score_thr: float | None = None,
-    tile: int | None = None,
-    device: str | None = None,
-    runtime: str = "auto",
-    bands: Bands | None = None,
-    exif: bool | None = None,
     pictures: bool = True,
     label_format: str | None = None,
     overwrite: bool = False,
     ranks: Ranks = ALONE,
+    **options: Any,
 ) -> tuple[int, list[str]]:
     """Returns how many images and videos were done, and why each other was not.
 
     The results of each image or frame are on disk before the next is started. `unfinished.txt` lies beside them until
-    the end. `label_format` is "yolo", "coco" or "csv".
+    the end. `label_format` is "yolo", "coco" or "csv", and the `options` are `Predictor`'s.
     """
     out = Path(out).expanduser()
     writer = writer_for(label_format) if label_format and ranks.leads else None
@@ -303,9 +296,7 @@ def predict_files(
             _check_out(out, files, overwrite)
         if writer:
             writer.check(out, overwrite=overwrite)
-        predictor = Predictor(
-            model, score_thr=score_thr, tile=tile, device=device, runtime=runtime, bands=bands, exif=exif
-        )
+        predictor = Predictor(model, **options)
     if any(theirs != list(files) for theirs in ranks.gather(list(files), "the names")):
         raise InputError("the ranks found different files; every machine needs all the inputs, under the same names")
     labels = writer(out, predictor.model.classes) if writer else None

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar, overload
+from typing import overload
 
 import numpy as np
 import PIL.Image
@@ -26,7 +26,6 @@ from .ranks import ALONE, Ranks
 from .tiling import Tiler, check_tile
 
 Image = PathLike | np.ndarray | PIL.Image.Image
-Item = TypeVar("Item")
 
 RUNTIMES = "auto", "torch"
 
@@ -78,6 +77,7 @@ class Predictor:
         score_thr: the least score of a detection. By default, all that the model gives are kept, as AP needs.
         tile: the longest side of a tile, in the image's pixels. By default, as the run was validated, and otherwise
             only for images that are too large to see whole.
+        sparse: for images that are mostly empty ground. It skips each tile in which nothing is found at half the size.
         device: such as "cpu" or "cuda:0". By default a GPU, if the runtime has one.
         runtime: "torch" runs a run in PyTorch. By default it runs in ONNX Runtime on the CPU, if it can.
         bands: the three bands to use as red, green and blue, counted from 1. By default, as in training.
@@ -90,6 +90,7 @@ class Predictor:
         *,
         score_thr: float | None = None,
         tile: int | None = None,
+        sparse: bool = False,
         device: str | None = None,
         runtime: str = "auto",
         bands: Bands | None = None,
@@ -99,8 +100,10 @@ class Predictor:
             check_tile(tile)
         if score_thr is not None and not 0 <= score_thr <= 1:
             raise InputError(f"score_thr must be from 0 to 1, not {score_thr}")
-        self.score_thr = score_thr
+        self.score_thr, self.sparse = score_thr, sparse
         self.model = open_model(model, device, runtime) if isinstance(model, str | os.PathLike) else model
+        if sparse and not self.model.scale:
+            raise InputError("sparse saves nothing with this model, which resizes every image to one size")
         self.tile = tile or self.model.tile
         trained = self.model.decoding
         self.decoding = replace(trained, bands=bands or trained.bands, exif=trained.exif if exif is None else exif)
@@ -146,7 +149,7 @@ class Predictor:
         for batch in self.batches(images, lambda image: image):
             yield from self.detect(batch)
 
-    def batches(self, items: Iterable[Item], pixels_of: Callable[[Item], Windowed]) -> Iterator[list[Item]]:
+    def batches[Item](self, items: Iterable[Item], pixels_of: Callable[[Item], Windowed]) -> Iterator[list[Item]]:
         """Neighbours of one size, as many as the model gains from seeing at once."""
         batch: list[Item] = []
         for item in items:
@@ -191,7 +194,7 @@ class Predictor:
         return round((_SMALL_TILE if self.model.fixed_caps else TILE_SIDE) / scale)
 
     def _in_tiles(self, image: Windowed, tile: int, ranks: Ranks = ALONE) -> Found:
-        return Tiler(self.model, tile, self._batch_size(tile, tile), ranks)(image)
+        return Tiler(self.model, tile, self._batch_size(tile, tile), self.sparse, ranks)(image)
 
     def _past_fixed_caps(self, image: Windowed, found: Found) -> Found:
         """`found`, unless small tiles show that the model's caps have cut it short.

@@ -5,13 +5,11 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from itertools import repeat
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
-def prefetch(function: Callable[[Item], Result], items: Iterable[Item]) -> Generator[Future[Result], None, None]:
+def prefetch[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item]
+) -> Generator[Future[Result], None, None]:
     """`function` of each item, run in a thread one item before it is asked for. Closing waits for it."""
     with ThreadPoolExecutor(1) as pool:
         waiting: deque[Future[Result]] = deque()
@@ -22,7 +20,7 @@ def prefetch(function: Callable[[Item], Result], items: Iterable[Item]) -> Gener
         yield from waiting
 
 
-def read_ahead(items: Iterator[Item]) -> Generator[Item, None, None]:
+def read_ahead[Item](items: Iterator[Item]) -> Generator[Item, None, None]:
     """The same items, each made in a thread while the one before is used. None of them may be None."""
     with closing(prefetch(lambda source: next(source, None), repeat(items))) as futures:
         for future in futures:

@@ -6,11 +6,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import Any
 
 from ..errors import InputError
-
-T = TypeVar("T")
 
 _LONGEST_WAIT = timedelta(days=1)  # for a rank that has a survey to itself. One that has ended is noticed at once.
 
@@ -30,11 +28,11 @@ class Ranks:
     def leads(self) -> bool:
         return self.own == 0
 
-    def share(self, items: Iterable[T]) -> Iterator[T]:
+    def share[T](self, items: Iterable[T]) -> Iterator[T]:
         """This rank's items: every `count`th one."""
         return islice(items, self.own, None, self.count)
 
-    def gather(self, value: T, topic: str) -> list[T]:
+    def gather[T](self, value: T, topic: str) -> list[T]:
         """Each rank's value. A rank that gives another `topic` has fallen out of step."""
         if self.count == 1:
             return [value]
@@ -61,7 +59,7 @@ class Ranks:
         for theirs in filter(None, self.gather(None, topic)):
             raise theirs
 
-    def in_turn(self, own_items: Iterable[T], topic: str) -> Iterator[T]:
+    def in_turn[T](self, own_items: Iterable[T], topic: str) -> Iterator[T]:
         """Each rank's first item, then each one's second, and so on, which undoes `share`.
 
         If a rank fails to make an item, it raises on all.

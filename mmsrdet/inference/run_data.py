@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -22,10 +21,8 @@ from .image_files import find_images
 from .predictor import Predictor
 from .prefetch import prefetch
 
-T = TypeVar("T")
 
-
-def _spread(items: Sequence[T], count: int) -> list[T]:
+def _spread[T](items: Sequence[T], count: int) -> list[T]:
     return [items[place] for place in np.unique(np.linspace(0, len(items) - 1, count).round().astype(int))]
 
 

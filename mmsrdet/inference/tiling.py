@@ -6,7 +6,7 @@ joined.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby, islice, product
 from typing import NamedTuple
@@ -24,11 +24,17 @@ from .ranks import ALONE, Ranks
 MIN_TILE = 64
 _SHRINK = 4
 _LEAST_SCORE = 0.1  # of a truncated box that is worth a tile of its own
+_FAINTEST_SIGN = 0.05  # the score, in a tile at half its size, that earns it a look at its full size
 # In the network's pixels:
 _STEP = 32  # the least overlap, the ground that is kept around an object, and what detectors pad their input to
 _EDGE = 8  # a box this near to a seam may be truncated
 
 Size = tuple[int, int]
+
+
+class _Piece(NamedTuple):
+    number: int  # its tile's place
+    pixels: np.ndarray
 
 
 class _Seen(NamedTuple):
@@ -108,12 +114,14 @@ def _enlarged(found: Found, factors: np.ndarray, least_side: float) -> Found:
 class Tiler:
     """Gives `model` up to `batch` tiles at a time, of at most `tile` px. A tile that is all of one grey is skipped.
 
+    With `sparse`, so is a tile in which the model finds nothing at half the size, which takes a quarter of the time.
     Every one of the `ranks` must be given the same image, and each gets the whole result.
     """
 
     model: Model
     tile: int
     batch: int = 1
+    sparse: bool = False
     ranks: Ranks = ALONE
 
     def __call__(self, image: Windowed) -> Found:
@@ -135,30 +143,40 @@ class Tiler:
             # The model would enlarge a smaller tile to its one size, or the tiles are tiny already.
             return _sorted_out(self._see(image, tiles_of(*size, self.tile)), size, OVERLAP * self.tile / 7)
         step, edge = _STEP / scale, _EDGE / scale
-        seen = self._see(image, least_tiles(size, self.tile, step))
+        tiles = least_tiles(size, self.tile, step)
+        seen = self._see(image, tiles, scouting=self.sparse and len(tiles) > 1)
         cut = _sorted_out(seen, size, edge).joined.above(_LEAST_SCORE).ranked()
         seen += self._see(image, _tiles_around(cut.boxes, size, self.tile, step))
         return _sorted_out(seen, size, edge)
 
-    def _see(self, image: Windowed, tiles: np.ndarray) -> list[_Seen]:
+    def _see(self, image: Windowed, tiles: np.ndarray, *, scouting: bool = False) -> list[_Seen]:
         topic = f"{len(tiles)} tiles of an image of {size_of(image)} px"
         with self.ranks.agreeing(topic):
-            own = dict(self._each_tile(image, tiles, list(self.ranks.share(range(len(tiles))))))
+            own = dict(self._each_tile(image, tiles, scouting))
         shares = self.ranks.gather(own, topic)
         found = {number: one for share in shares for number, one in share.items()}
         return [_Seen(tiles[number], found[number]) for number in sorted(found)]
 
-    def _each_tile(self, image: Windowed, tiles: np.ndarray, numbers: Sequence[int]) -> Iterator[tuple[int, Found]]:
-        """The detections of each of these tiles that is not blank. One batch is in memory at a time."""
+    def _each_tile(self, image: Windowed, tiles: np.ndarray, scouting: bool) -> Iterator[tuple[int, Found]]:
+        """The place and detections of each of this rank's tiles that is not skipped, one batch at a time."""
+        numbers = list(self.ranks.share(range(len(tiles))))
 
-        def read(number: int) -> tuple[int, np.ndarray]:
+        def read(number: int) -> _Piece:
             x1, y1, x2, y2 = tiles[number]
-            return number, image[y1:y2, x1:x2]
+            return _Piece(number, image[y1:y2, x1:x2])
 
         pieces = (future.result() for future in progress(prefetch(read, numbers), "Tiles", len(numbers)))
-        with_data = ((number, pixels) for number, pixels in pieces if not is_blank(pixels))
-        for _, alike in groupby(with_data, lambda piece: piece[1].shape):
-            while batch := dict(islice(alike, self.batch)):
-                for number, found in zip(batch, self.model(list(batch.values())), strict=True):
-                    corner = tiles[number, [0, 1, 0, 1]].astype(np.float32)
-                    yield number, Found(found.boxes + corner, found.scores, found.labels)
+        with_data = (piece for piece in pieces if not is_blank(piece.pixels))
+        if scouting:
+            scouted = self._detect(with_data, lambda pixels: shrink(pixels, 2)[:, :])
+            with_data = (piece for piece, found in scouted if len(found.above(_FAINTEST_SIGN)))
+        for (number, _), found in self._detect(with_data, lambda pixels: pixels):
+            corner = tiles[number, [0, 1, 0, 1]].astype(np.float32)
+            yield number, Found(found.boxes + corner, found.scores, found.labels)
+
+    def _detect(
+        self, pieces: Iterable[_Piece], view: Callable[[np.ndarray], np.ndarray]
+    ) -> Iterator[tuple[_Piece, Found]]:
+        for _, alike in groupby(pieces, lambda piece: piece.pixels.shape):
+            while batch := list(islice(alike, self.batch)):
+                yield from zip(batch, self.model([view(piece.pixels) for piece in batch]), strict=True)

@@ -14,6 +14,7 @@ from ..errors import InputError
 from ..models.caps import cap_area_of, grow_caps_in_predict
 from ..models.detections import ScoredBoxes
 from ..optimize.accelerate import accelerate, streamline
+from ..optimize.cores import sharing_cores
 from ..optimize.process import warming_up
 from ..runs.cap_area import area_of_run, settle_cap_area
 from ..runs.folder import RunFolder
@@ -68,6 +69,7 @@ class TorchModel(Model):
         model.decoding, model.thresholds = run.decoding(), run.thresholds()
         return model
 
+    @sharing_cores()
     @torch.inference_mode()
     def __call__(self, images: Sequence[np.ndarray]) -> list[Found]:
         if self.graph is None:

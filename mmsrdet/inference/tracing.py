@@ -79,6 +79,10 @@ def _traced(graph: nn.Module, model: TorchModel) -> onnx.ModelProto:
     if any("roi_extractors" in one.filename and "Python boolean" in str(one.message) for one in caught):
         raise InputError("the model cannot be exported to ONNX, as its RoI extractor branches on the number of RoIs")
     traced = onnx.load_from_string(file.getvalue())
+    traced.graph.output[0].type.tensor_type.shape.dim[1].dim_value = 4
+    # The exporter gives maps of different sizes the same names for their sides, and runtimes would believe it.
+    for output in traced.graph.output[len(OUTPUTS) :]:
+        output.type.tensor_type.ClearField("shape")
     onnx.helper.set_model_props(traced, metadata_for(model))
     return traced
 

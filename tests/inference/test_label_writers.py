@@ -44,6 +44,17 @@ def test_an_explicit_threshold_holds_everywhere(score_thr, kept, shown, photo, t
     assert len(predictor(photo)) == len(predictor([photo])[0]) == kept
 
 
+def test_pictures_and_labels_use_each_classs_own_threshold_and_the_results_keep_all(photo, tmp_path):
+    model = Graded()
+    model.thresholds = {"a": 0.05, "b": 0.5}
+    predict_files(model, [photo], tmp_path / "out", label_format="csv")
+    assert [row[4] for row in csv_rows(tmp_path / "out")[1:]] == ["0.900000", "0.060000"]
+    assert len(json.loads((tmp_path / "out/results.json").read_text())) == 3
+    predict_files(Graded(), [photo], tmp_path / "usual")
+    ours, usual = (cv2.imread(str(tmp_path / name / "pictures/a.png.jpg")) for name in ("out", "usual"))
+    assert ours[55, 10].max() < 50 < usual[55, 10].max()  # on the edge of class b's box
+
+
 def test_a_threshold_in_percent_is_refused():
     with pytest.raises(InputError, match="from 0 to 1"):
         Predictor(Graded(), score_thr=50)

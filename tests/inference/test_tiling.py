@@ -5,7 +5,9 @@ import pytest
 from made_images import Patches, assert_each_once, painted, watch_reads, write_survey
 
 from mmsrdet.datasets.windows import tiles_of
+from mmsrdet.errors import InputError
 from mmsrdet.inference import Predictor
+from mmsrdet.inference.tiling import least_tiles
 
 
 @pytest.mark.parametrize("size", [(256, 100), (257, 700), (2048, 2048)])
@@ -73,3 +75,45 @@ def test_a_survey_is_read_a_window_at_a_time(tmp_path, monkeypatch):
     areas = watch_reads(monkeypatch)
     assert_each_once(Predictor(Patches(channels=[2]), bands=(5, 1, 2))(path), boxes, 0.97)
     assert max(areas) < 1030**2
+
+
+def work_of(model):
+    return sum(height * width for batch in model.batches for height, width in batch)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_least_tiles_cover_the_image_and_overlap_by_a_step(seed):
+    rng = np.random.default_rng(seed)
+    size, tile, step = tuple(rng.integers(1, 3000, 2)), rng.integers(200, 800), 32 / rng.uniform(0.8, 3)
+    tiles = least_tiles(size, tile, step)
+    assert tiles.min(0)[:2].tolist() == [0, 0] and tiles.max(0)[2:].tolist() == list(size)
+    assert (tiles[:, 2:] - tiles[:, :2]).max() <= tile
+    for axis in (0, 1):
+        starts, ends = np.unique(tiles[:, axis]), np.unique(tiles[:, axis + 2])
+        assert (ends[:-1] - starts[1:] > step - 2).all()
+
+
+def test_only_an_object_on_a_seam_costs_a_further_tile():
+    ground = np.random.default_rng(0).integers(0, 50, (2048, 2048, 3), np.uint8)
+    for box, further in ([100, 100, 160, 160], 0), ([380, 100, 470, 160], 192 * 128):
+        model = Patches()
+        assert_each_once(Predictor(model, tile=512)(ground | painted((2048, 2048), [box])), [box], 0.99)
+        assert work_of(model) == 25 * 448**2 + 512**2 + further  # with the image at a quarter of its size
+
+
+def test_sparse_looks_at_empty_ground_at_half_its_size():
+    box, model = [100, 100, 110, 110], Patches()
+    image = np.random.default_rng(0).integers(0, 50, (2048, 2048, 3), np.uint8) | painted((2048, 2048), [box])
+    assert_each_once(Predictor(model, tile=512, sparse=True)(image), [box], 0.99)
+    assert work_of(model) == 25 * 224**2 + 448**2 + 512**2
+
+
+def test_a_model_of_one_input_size_gets_tiles_of_one_size():
+    model, box = Patches(), [200, 100, 290, 160]
+    model.scale = None
+    assert_each_once(
+        Predictor(model, tile=256)(painted((700, 700), [box]) | np.eye(700, dtype=np.uint8)[..., None]), [box]
+    )
+    assert {shape for batch in model.batches for shape in batch} == {(256, 256)}
+    with pytest.raises(InputError, match="sparse saves nothing"):
+        Predictor(model, sparse=True)
