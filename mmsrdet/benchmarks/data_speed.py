@@ -7,7 +7,7 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -18,8 +18,6 @@ from ..datasets.splits import source_for
 from ..evaluation.from_files import evaluate_files
 from ..files import write_json
 
-T = TypeVar("T")
-
 _CLASSES, _OBJECTS, _DETECTIONS = 80, 7, 100  # as in COCO's validation set
 _MOST_LINKS = 1000  # to one file, which every file system allows
 _VOC_OBJECT = (
@@ -28,7 +26,7 @@ _VOC_OBJECT = (
 )
 
 
-def _timed(work: Callable[[], T]) -> tuple[float, T]:
+def _timed[T](work: Callable[[], T]) -> tuple[float, T]:
     """The seconds that `work` takes, and its result."""
     start = time.perf_counter()
     result = work()

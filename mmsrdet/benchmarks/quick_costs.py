@@ -3,7 +3,6 @@
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from statistics import median
 
 import numpy as np
 import psutil
@@ -15,8 +14,8 @@ from ..reports.costs import Cost
 from ..reports.page import counted
 from ..reports.run_sets import first_seeds
 from ..runs.folder import RunFolder
-from .runtimes import RunArm, Stopwatch
-from .turns import median_speed
+from .runtimes import RunArm, Stopwatch, cost_of
+from .turns import in_rounds
 
 _IMAGES, _PIXELS = 6, 8e6  # at most, but for one image
 _ROUNDS, _SECONDS_EACH = 5, 3  # at most, but for one round
@@ -44,14 +43,9 @@ def quick_costs(runs: Sequence[RunFolder]) -> dict[str, Cost]:
     paths = _few_images(runs[0])
     arms = [RunArm(name, run, "auto") for name, run in first_seeds(runs).items()]
     watches = [Stopwatch(arm, paths) for arm in arms]
-    end, rounds = time.perf_counter() + _SECONDS_EACH * len(arms), []
-    for _ in range(_ROUNDS + 1):
-        rounds.append([watch.latency() for watch in watches])
-        if time.perf_counter() > end:
-            break
-    latencies = list(zip(*(rounds[1:] or rounds), strict=True))  # the first round warms up
+    timings = in_rounds(lambda: [watch.latencies() for watch in watches], _ROUNDS, _SECONDS_EACH * len(arms))
     costs, conditions = {}, _conditions(watches[0].images)
-    for arm, watch, own in zip(arms, watches, latencies, strict=True):
+    for arm, watch, own in zip(arms, watches, timings, strict=True):
         runtime = "onnx" if isinstance(watch.predictor.model, OnnxModel) else "torch"
-        costs[arm.name] = Cost(runtime, arm.size(paths), median(own), median_speed(latencies[0], own), conditions)
+        costs[arm.name] = cost_of(runtime, arm.size(paths), own, timings[0])._replace(conditions=conditions)
     return costs

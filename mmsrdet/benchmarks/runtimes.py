@@ -15,12 +15,15 @@ from ..inference.predict_files import predict_files
 from ..inference.predictor import load_image
 from ..inference.run_data import score_on_validation
 from ..inference.sahi_model import SahiModel
-from ..reports.costs import Size
+from ..reports.costs import Cost, Size
 from ..reports.results import Scorer, in_percent
 from ..runs.folder import RunFolder
 from .peers import Peer, peer_result
-from .turns import peak_bytes
+from .turns import median_speed, peak_bytes
 from .yolo_model import YoloModel
+
+_OPENVINO = {"openvino": "f32", "openvino-bf16": "bf16"}
+EXPORTED = "onnx", "int8", *_OPENVINO
 
 
 class StockModel(Model):
@@ -46,13 +49,13 @@ class StockModel(Model):
 
 
 class RunArm(NamedTuple):
-    """A finished run in one runtime: "stock", "torch", "auto", "onnx", "int8" or "sahi"."""
+    """A run in one runtime: "stock", "torch", "auto", "sahi", or one of `EXPORTED`."""
 
     name: str
     run: RunFolder
     runtime: str
     tile: int | None = None
-    exported: Path | None = None  # the file of "onnx" and "int8"
+    exported: Path | None = None  # the file, for a runtime that needs one
 
     def _validation_loop(self) -> dict:
         return self.run.config().get("val_cfg") or {}
@@ -69,16 +72,18 @@ class RunArm(NamedTuple):
         """A run that was validated through SAHI is run through it, unless it has been exported."""
         return self.runtime == "sahi" or (not self.exported and bool(self._validation_loop().get("sahi")))
 
-    @property
-    def our_runtime(self) -> str:
-        return "torch" if self.runtime == "torch" else "auto"
-
     def predictor(self) -> Predictor:
         if self.uses_sahi:
             return self._sahi_predictor()
+        if self.runtime in _OPENVINO and self.exported:
+            from .openvino_model import OpenVinoModel
+
+            return Predictor(OpenVinoModel(self.exported, _OPENVINO[self.runtime]), tile=self.tile)
         if self.runtime == "stock":
             return Predictor(StockModel(self.run), tile=self.tile)
-        return Predictor(self.exported or self.run.path, tile=self.tile, runtime=self.our_runtime)
+        return Predictor(
+            self.exported or self.run.path, tile=self.tile, runtime="auto" if self.exported else self.runtime
+        )
 
     def export(self, images: Sequence[str]) -> None:
         from ..export.onnx_file import export_onnx
@@ -113,9 +118,7 @@ class RunArm(NamedTuple):
                 inferencer = DetInferencer(str(self.run.config_file), str(self.run.weights), palette="random")
                 inferencer(str(images), out_dir=out, no_save_pred=False)
                 return
-            _, problems = predict_files(
-                self.exported or self.run.path, [images], out, tile=self.tile, runtime=self.our_runtime
-            )
+            _, problems = predict_files(self.predictor().model, [images], out, tile=self.tile)
             if problems:
                 raise InputError(problems[0])
 
@@ -150,6 +153,13 @@ class PeerArm(NamedTuple):
 
 
 Arm = RunArm | PeerArm
+Timings = Sequence[Sequence[float]]  # seconds, by round and image
+
+
+def cost_of(runtime: str, size: Size, own: Timings, reference: Timings) -> Cost:
+    """The latency is the mean of each image's best time, as other work on the machine or its host only adds to it."""
+    speed = median_speed([sum(turn) for turn in reference], [sum(turn) for turn in own])
+    return Cost(runtime, size, float(np.min(own, axis=0).mean()), speed)
 
 
 class Stopwatch:
@@ -163,12 +173,13 @@ class Stopwatch:
         time.sleep(0.05)  # for the last arm's threads to fall idle
         return time.perf_counter()
 
-    def latency(self) -> float:
-        """Seconds an image, from decoded pixels to boxes."""
-        start = self._start()
+    def latencies(self) -> list[float]:
+        """Each image's seconds, from decoded pixels to boxes."""
+        marks = [self._start()]
         for image in self.images:
             self.predictor(image)
-        return (time.perf_counter() - start) / len(self.images)
+            marks.append(time.perf_counter())
+        return np.diff(marks).tolist()
 
     def throughput(self) -> float:
         """Images a second from files, whose decoding can overlap the detection."""

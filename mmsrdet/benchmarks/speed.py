@@ -6,7 +6,6 @@ import time
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from statistics import median
 
 import cv2
 import numpy as np
@@ -21,11 +20,14 @@ from ..reports.run_sets import first_seeds, split_seed
 from ..reports.tables import percent_cell, rows_of_cells
 from ..runs.folder import RunFolder
 from .peers import Peer
-from .runtimes import Arm, PeerArm, RunArm, Stopwatch
-from .turns import Turns, median_speed, megabytes_cell, own_process, taking_turns
+from .runtimes import EXPORTED, Arm, PeerArm, RunArm, Stopwatch, cost_of
+from .turns import Turns, megabytes_cell, own_process, taking_turns
 
 ImageSource = RunFolder | Sequence[str]  # a run's validation images, or files and folders
 
+_ROUNDS = 30
+_SECONDS_EACH = 15  # an arm's share of the time after which no further round begins
+_THROUGHPUT_ROUNDS = 3
 _COLLAGE_PIXELS = 4e6  # in all the collages together, unless one alone has more
 _COLLAGE_SOURCES = 64
 _SCORES = {"AP": "coco/bbox_mAP", "AP_s": "coco/bbox_mAP_s"}
@@ -70,7 +72,7 @@ def _prepare(
     counted: dict[object, Size] = {}
     with own_process() as worker:
         for number, arm in enumerate(progress(arms, "Preparing")):
-            if isinstance(arm, RunArm) and arm.runtime in ("onnx", "int8"):
+            if isinstance(arm, RunArm) and arm.runtime in EXPORTED:
                 arm = arm._replace(exported=folder / f"{number}.onnx")
                 worker.submit(arm.export, images).result()
             network = (arm.run, arm.uses_sahi) if isinstance(arm, RunArm) else arm.peer
@@ -82,11 +84,8 @@ def _prepare(
 
 
 def _costs(arms: Sequence[Arm], sizes: Sequence[Size], turns: Turns[Stopwatch], rounds: int) -> list[Cost]:
-    latencies = turns.rounds(Stopwatch.latency, rounds)
-    return [
-        Cost(arm.runtime, size, median(own), median_speed(latencies[0], own))
-        for arm, size, own in zip(arms, sizes, latencies, strict=True)
-    ]
+    timings = turns.rounds(Stopwatch.latencies, rounds, _SECONDS_EACH * len(arms))
+    return [cost_of(arm.runtime, size, own, timings[0]) for arm, size, own in zip(arms, sizes, timings, strict=True)]
 
 
 def measure_rows(
@@ -96,7 +95,7 @@ def measure_rows(
     runtime: str = "torch",
     images_of: RunFolder | None = None,
     count: int = 12,
-    rounds: int = 5,
+    rounds: int = _ROUNDS,
 ) -> dict[str, Cost]:
     """The cost of each row's first seed, by the row's name, from one timing run.
 
@@ -141,7 +140,7 @@ def _command_cells(arms: Sequence[Arm], paths: Sequence[Path], count: int, folde
 def _timing_cells(arms: Sequence[Arm], sizes: Sequence[Size], paths: Sequence[Path], rounds: int) -> list[dict]:
     with taking_turns([partial(Stopwatch, arm, paths) for arm in arms]) as turns:
         costs = _costs(arms, sizes, turns, rounds)
-        throughputs = turns.rounds(Stopwatch.throughput, rounds)
+        throughputs = turns.rounds(Stopwatch.throughput, min(rounds, _THROUGHPUT_ROUNDS), _SECONDS_EACH * len(arms) / 3)
         peaks = turns.once(Stopwatch.peak_bytes)
     return [
         {
@@ -149,7 +148,7 @@ def _timing_cells(arms: Sequence[Arm], sizes: Sequence[Size], paths: Sequence[Pa
             "Runtime": arm.runtime,
             **cost.cells(),
             "Speed": f"{cost.speed:.2f}×",
-            "Images/s": f"{median(throughput):.3g}",
+            "Images/s": f"{max(throughput):.3g}",
             "Peak memory (MB)": megabytes_cell(peak),
         }
         for arm, cost, throughput, peak in zip(arms, costs, throughputs, peaks, strict=True)
@@ -162,7 +161,7 @@ def speed_rows(
     *,
     size: Sequence[int] | None = None,
     count: int = 12,
-    rounds: int = 5,
+    rounds: int = _ROUNDS,
     scored: bool = False,
     command_images: int | None = None,
 ) -> list[list[str]]:

@@ -1,22 +1,22 @@
 """Timing several things in turn. Each has its own process, so that none gains from another's settings."""
 
+import math
 import os
 import sys
+import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import psutil
 
 from ..progress import progress
-
-Subject = TypeVar("Subject")
-T = TypeVar("T")
 
 _subject: Any = None  # in a worker, the thing that it times
 
@@ -52,27 +52,38 @@ def _make_subject(make: Callable[[], object]) -> None:
     _subject = make()
 
 
-def _apply(measure: Callable[[Any], T]) -> T:
+def _apply[T](measure: Callable[[Any], T]) -> T:
     return measure(_subject)
 
 
-class Turns(Generic[Subject]):
+def in_rounds[T](take_turns: Callable[[], Sequence[T]], count: int, seconds: float) -> list[list[T]]:
+    """For each subject, its measurement in each of `count` rounds, or of as many as began within `seconds`.
+
+    One more round comes first, to warm up. It counts only if there was no time for another.
+    """
+    end, measured = time.perf_counter() + seconds, []
+    for _ in progress(range(count + 1), "Rounds"):
+        measured.append(take_turns())
+        if time.perf_counter() > end:
+            break
+    return [list(own) for own in zip(*(measured[1:] or measured), strict=True)]
+
+
+class Turns[Subject]:
     """Subjects that live in processes of their own, of which one works at a time."""
 
     def __init__(self, workers: Sequence[ProcessPoolExecutor]) -> None:
         self._workers = workers
 
-    def once(self, measure: Callable[[Subject], T]) -> list[T]:
+    def once[T](self, measure: Callable[[Subject], T]) -> list[T]:
         return [worker.submit(_apply, measure).result() for worker in self._workers]
 
-    def rounds(self, measure: Callable[[Subject], T], count: int) -> list[list[T]]:
-        """For each subject, its measurement in each round. One more round comes first, to warm up."""
-        _, *measured = (self.once(measure) for _ in progress(range(count + 1), "Rounds"))
-        return [list(own) for own in zip(*measured, strict=True)]
+    def rounds[T](self, measure: Callable[[Subject], T], count: int, seconds: float = math.inf) -> list[list[T]]:
+        return in_rounds(partial(self.once, measure), count, seconds)
 
 
 @contextmanager
-def taking_turns(makers: Sequence[Callable[[], Subject]]) -> Iterator[Turns[Subject]]:
+def taking_turns[Subject](makers: Sequence[Callable[[], Subject]]) -> Iterator[Turns[Subject]]:
     with ExitStack() as stack:
         workers = [stack.enter_context(own_process()) for _ in makers]
         for worker, make in zip(workers, progress(makers, "Loading"), strict=True):

@@ -2,6 +2,7 @@ import csv
 import io
 import sys
 from functools import partial
+from importlib.util import find_spec
 from itertools import count
 from types import SimpleNamespace
 
@@ -11,14 +12,16 @@ import pytest
 import torch
 from helpers import CONFIGS, TINY, tool, untrained_run
 
-from mmsrdet.benchmarks import runtimes, turns
+from mmsrdet.benchmarks import predict_speed, runtimes, turns
 from mmsrdet.benchmarks.data_speed import scoring_rows, write_formats
+from mmsrdet.benchmarks.predict_speed import Feature, predict_speed_rows
 from mmsrdet.benchmarks.runtimes import RunArm, Stopwatch
 from mmsrdet.benchmarks.scaling import Load, scaling_rows, write_load
 from mmsrdet.benchmarks.speed import collage
 from mmsrdet.datasets.splits import source_for
 from mmsrdet.engine.config import load_config
 from mmsrdet.engine.models import load_model
+from mmsrdet.inference.found import unmatched
 
 
 def test_a_collage_repeats_images_at_their_own_size(scenes):
@@ -47,6 +50,18 @@ def test_subjects_keep_their_own_state_and_the_first_round_is_left_out():
     assert turns.median_speed([10, 20, 90], [5, 10, 10]) == 2
 
 
+def test_slow_subjects_get_fewer_rounds(monkeypatch):
+    monkeypatch.setattr(turns, "time", SimpleNamespace(perf_counter=partial(next, count(0, 10))))
+    for seconds, expected in (25, [1, 2]), (5, [0]):
+        numbers = zip(count())
+        assert turns.in_rounds(partial(next, numbers), 9, seconds) == [expected]
+
+
+def test_a_latency_takes_each_images_best_round_and_a_speed_the_median_round():
+    own, reference = [[1, 9], [5, 3], [9, 9]], [[10, 10], [12, 12], [45, 45]]
+    assert runtimes.cost_of("onnx", None, own, reference)[2:4] == ((1 + 3) / 2, 24 / 8)
+
+
 def test_latency_leaves_out_the_decoding_and_throughput_has_it(scenes, monkeypatch):
     clock = SimpleNamespace(now=0.0, sleep=lambda seconds: None)
     clock.perf_counter = lambda: clock.now
@@ -57,7 +72,7 @@ def test_latency_leaves_out_the_decoding_and_throughput_has_it(scenes, monkeypat
     predictor.model = runtimes.Model()
     monkeypatch.setattr(runtimes, "time", clock)
     watch = Stopwatch(SimpleNamespace(predictor=lambda: predictor), sorted(scenes.glob("images/val*")))
-    assert (watch.latency(), watch.throughput()) == (0.25, 2.0)
+    assert (watch.latencies(), watch.throughput()) == ([0.25] * 4, 2.0)
 
 
 def test_peak_memory_on_windows_needs_no_resource_module(monkeypatch):
@@ -103,3 +118,20 @@ def test_the_data_benchmarks_compare_like_with_like(tmp_path):
     for data in write_formats(tmp_path, 3).values():
         labels = source_for(data, "train").read()
         assert (labels.errors, [len(record.boxes) for record in labels.records]) == ([], [7, 7, 7])
+
+
+def test_each_feature_of_predict_is_timed_both_ways(detecting_run):
+    features = dict(film=Feature("--format csv", dict(label_format="csv"), inputs="video.mp4"))
+    heading, row = predict_speed_rows(detecting_run, dict(Tiny=predict_speed.Load(2, 64, 64)), features)
+    assert heading == ["Feature", "Tiny, command (s)", "Tiny, API (s)"] and row[0] == "film"
+    assert min(map(float, row[1:])) > 0
+
+
+@pytest.mark.skipif(not find_spec("openvino"), reason="OpenVINO is not installed")
+def test_openvino_gives_onnx_runtimes_boxes_and_cannot_load_its_telemetry(detecting_run, shapes, tmp_path):
+    arm = RunArm("", detecting_run, "openvino", exported=tmp_path / "model.onnx")
+    arm.export(())
+    images = sorted(shapes.glob("images/val_1*"))
+    theirs, ours = arm.predictor()(images), arm._replace(runtime="onnx").predictor()(images)
+    assert all(map(len, ours)) and sum(map(unmatched, theirs, ours)) == 0
+    assert sys.modules["openvino.tools.ovc.telemetry_utils"].tm.__name__.endswith("telemetry_stub")

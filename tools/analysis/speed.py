@@ -1,7 +1,7 @@
 """Time finished runs in turn. Speed is against the first row.
 
-Runtimes: stock is mmdet's inference_detector, torch is our predictor, onnx and int8 are fresh exports, and sahi is that
-package on the stock model.
+Runtimes: stock is mmdet's inference_detector, torch is our predictor in PyTorch, auto is what predict does with a run,
+onnx and int8 are fresh exports, openvino is the onnx file in that package, and sahi is that package on the stock model.
 """
 
 from mmsrdet import cli
@@ -23,8 +23,8 @@ def main() -> None:
     parser.add_argument(
         "--runtimes",
         nargs="+",
-        choices=["stock", "torch", "onnx", "int8", "sahi"],
-        help="default: stock and torch, or onnx beside a peer",
+        choices=["stock", "torch", "auto", "onnx", "int8", "openvino", "openvino-bf16", "sahi"],
+        help="default: stock and auto, or onnx beside a peer",
     )
     parser.add_argument(
         "--images", nargs="+", default=[], metavar="DIR", help="default: the first run's validation images"
@@ -32,14 +32,16 @@ def main() -> None:
     parser.add_argument("--size", nargs=2, type=cli.positive, metavar=("W", "H"), help="time collages of this size")
     parser.add_argument("--tile", type=cli.positive, metavar="PIXELS")
     parser.add_argument("--count", type=cli.positive, default=12, help="images (default: %(default)s)")
-    parser.add_argument("--rounds", type=cli.positive, default=5, help="default: %(default)s")
+    parser.add_argument(
+        "--rounds", type=cli.positive, default=30, help="at most; slow models get fewer (default: %(default)s)"
+    )
     parser.add_argument("--score", action="store_true", help="add AP and AP_s on each run's validation images")
     parser.add_argument(
         "--command", type=cli.positive, metavar="N", help="also time predict, or mmdet's DetInferencer, on N images"
     )
     parser.add_argument("--format", choices=list(FORMATS), default="markdown")
     args = parser.parse_args()
-    runtimes = args.runtimes or (["onnx"] if args.peer else ["stock", "torch"])
+    runtimes = args.runtimes or (["onnx"] if args.peer else ["stock", "auto"])
     if not args.runs and not (args.peer and args.images and not args.score):
         parser.error("give a RUN; peers alone need --images, and cannot be scored")
     if args.command and args.peer:
