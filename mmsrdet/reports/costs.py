@@ -47,5 +47,5 @@ def last_timed(results: Sequence[Result]) -> list[Result]:
 
 
 def latency_heading(timed: Sequence[Result]) -> str:
-    in_onnx = any(result.notes.get("runtime") == "onnx" for result in timed)
+    in_onnx = {result.notes.get("runtime") for result in timed} - {None, ""} == {"onnx"}
     return "ONNX latency (ms)" if in_onnx else LATENCY

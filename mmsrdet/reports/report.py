@@ -39,8 +39,8 @@ _HEAD = """<!DOCTYPE html>
 class _Report:
     """Runs whose names differ only in the seed are one row. Tables give its mean, and all else its first seed."""
 
-    def __init__(self, runs: Runs, score_thr: float | None) -> None:
-        self.score_thr = score_thr
+    def __init__(self, runs: Runs, score_thr: float | None, shown: str | None) -> None:
+        self.score_thr, self.shown = score_thr, shown
         self.results, self.runs = results_of(runs), first_seeds(runs)
         self.rows = by_row(self.results)
         self.several = len(self.runs) > 1
@@ -74,14 +74,14 @@ class _Report:
         return lambda: self._switched(lambda name: section(self.outcomes[name]))
 
     def switch(self) -> Html:
-        """Radio buttons, with the most accurate run chosen, and the rules by which they hide the others."""
+        """Radio buttons, with one run chosen, and the rules by which they hide the others."""
         best = next(iter(self.runs))
         with suppress(InputError):  # as for runs that were scored by a metric that we do not know
             key = self.results[0].main_figures[0]
             best = max(self.runs, key=lambda name: mean(values_of(self.rows[name], key)))
         parts: list[str] = ["Details of:"]
         for number, name in enumerate(self.runs):
-            button = f'<input type="radio" name="run" id="run{number}"{" checked" * (name == best)}>'
+            button = f'<input type="radio" name="run" id="run{number}"{" checked" * (name == (self.shown or best))}>'
             rule = f"body:has(#run{number}:checked) .run:not(.run{number}) {{ display: none; }}"
             parts += [element("label", Html(button), name), element("style", Html(rule))]
         return element("div", *parts)
@@ -174,16 +174,19 @@ def check_report(out: PathLike) -> Path:
     return check_output(out, replaces=_is_report)
 
 
-def write_report(runs: Runs, out: PathLike, *, timer: Timer | None = None, score_thr: float | None = None) -> list[str]:
+def write_report(
+    runs: Runs, out: PathLike, *, timer: Timer | None = None, score_thr: float | None = None, shown: str | None = None
+) -> list[str]:
     """Write the page, which has a section on speed if there is a `timer`.
 
     A section that cannot be made, as when the images are gone, says why. Those reasons are returned.
 
     Args:
         score_thr: one threshold for all classes, in place of those that each run chose on validation.
+        shown: the row whose details the page opens with. By default it is the most accurate.
     """
     out = check_report(out)
-    report = _Report(runs, score_thr)
+    report = _Report(runs, score_thr, shown)
     sections: dict[str, Section] = {
         "Summary": report.summary,
         "Thresholds": report.of_each_run(threshold_section),

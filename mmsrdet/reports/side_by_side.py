@@ -1,5 +1,6 @@
 """Runs' detections beside the truth: hits green, false alarms red, misses blue. Boxes are (x1, y1, x2, y2)."""
 
+import math
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -23,6 +24,7 @@ from .outcome import Outcome, RunOutcome, outcomes_of
 _KIND = "side by side"
 COLOURS = {"hit": "#00e040", "false alarm": "#ff2020", "miss": "#2080ff", "truth": "#ffe000"}
 _CROPS = 3
+_PANELS_IN_A_ROW = 4  # at most
 _PANEL_INCHES = 4.8
 _PANEL_PIXELS = 1500  # at most, along a side
 _CAPTION_COLUMNS = 26
@@ -115,17 +117,19 @@ def _figure(image: Windowed, panels: Sequence[tuple[str, Marks]], objects: Truth
     zooms = zooms_on(objects.boxes, width, height)
     whole, crops = _View.whole(image), [_View.of_window(image, zoom.window) for zoom in zooms]
     panel_height = _PANEL_INCHES * min(height / width, 1.5)
-    figure = new_figure(_PANEL_INCHES * len(panels), panel_height + 2.8)
-    grid = figure.add_gridspec(2, _CROPS * len(panels), height_ratios=[panel_height, 1.6])
-    for column, (title, marks) in enumerate(panels):
-        first = _CROPS * column
-        above = figure.add_subplot(grid[0, first : first + _CROPS], title=title)
+    rows = math.ceil(len(panels) / _PANELS_IN_A_ROW)
+    columns = math.ceil(len(panels) / rows)
+    figure = new_figure(_PANEL_INCHES * columns, rows * (panel_height + 2.4) + 0.4)
+    grid = figure.add_gridspec(2 * rows, _CROPS * columns, height_ratios=[panel_height, 1.6] * rows)
+    for panel, (title, marks) in enumerate(panels):
+        top, first = 2 * (panel // columns), _CROPS * (panel % columns)
+        above = figure.add_subplot(grid[top, first : first + _CROPS], title=title)
         whole.draw(above, marks, linewidth=1.5 if len(objects) < 50 else 0.8)
         for place, (zoom, crop) in enumerate(zip(zooms, crops, strict=True)):
             tag = str(place + 1)
             outline(above, zoom.window[None], "white", linewidth=0.7)
             above.text(zoom.window[0], zoom.window[1], tag, color="white", size=8, va="top")
-            below = figure.add_subplot(grid[1, first + place])
+            below = figure.add_subplot(grid[top + 1, first + place])
             crop.draw(below, marks, linewidth=1.5)
             below.set_title(tag, size=8, pad=2)
             below.set_xlabel("\n".join(caption(objects.boxes, zoom.number, marks, names)), size=7.5)

@@ -100,11 +100,13 @@ def overview_rows(
 ) -> list[list[str]]:
     """A row for each run: its main figures over its seeds, and its first seed's at its thresholds."""
     head, *rows = benchmark_rows(results, columns=list(map(heading_of, results[0].main_figures)))
+    runtimes_differ = len({cost.runtime for cost in costs.values()}) > 1
     for row in rows:
         total = outcomes[row[0]].by_class.total()
         row += map(percent, (total.recall, total.precision, total.f1))
         row += [costs[row[0]].cells()[LATENCY]] if costs else []
-    return [[*head, "Recall", "Precision", "F1", *([LATENCY] if costs else [])], *rows]
+        row += [runtime_of(costs[row[0]])] if runtimes_differ else []
+    return [[*head, "Recall", "Precision", "F1", *[LATENCY] * bool(costs), *["Runtime"] * runtimes_differ], *rows]
 
 
 def about_the_images(outcome: RunOutcome) -> Html:

@@ -69,7 +69,7 @@ def train_at_once(jobs: Sequence[Job]) -> None:
     waiting, workers = list(jobs), min(usable_cores(), len(jobs))
     running: dict[Future[None], Job] = {}
     width = max(len(job.run.path.name) for job in jobs)
-    with _pool(workers) as pool, progress_bar("Training", 100 * len(jobs), unit="%") as bar:
+    with _pool(workers) as pool, progress_bar("Training", 100, unit="%") as bar:
         while waiting or running:
             for job in list(waiting):
                 is_blocked = job.after in [other.run for other in (*waiting, *running.values())]
@@ -81,4 +81,4 @@ def train_at_once(jobs: Sequence[Job]) -> None:
                 future.result()
                 run = running.pop(future).run
                 Bar.write(f"{run.path.name:<{width}}  {figures_line(watched_figures(run.metrics()))}")
-            bar.update(sum(_percent_done(job.run) for job in jobs) - bar.n)
+            bar.update(sum(_percent_done(job.run) for job in jobs) // len(jobs) - bar.n)

@@ -7,6 +7,7 @@ from typing import Any
 from ..datasets.scenes import write_scenes
 from ..errors import InputError
 from ..reports.comparison import benchmark_rows
+from ..reports.costs import latency_heading, with_costs
 from ..reports.report import check_report, write_report
 from ..reports.results import results_of
 from ..reports.side_by_side import draw_side_by_side
@@ -16,11 +17,11 @@ from ..runs.folder import RunFolder
 from .at_once import Job, train_at_once
 from .recipe_types import SHIPPED_CONFIGS, whole_pipeline
 
-_PEER, _TEACHER, _STUDENT = "fpn", "sr_fast_s", "sr_fast_n_taught"
+_PEER, _TEACHER, _PLAIN, _STUDENT = "fpn", "sr_fast_s", "sr_fast_s_no_generator", "sr_fast_n_taught"
 _ARMS = {  # the slowest first
     _PEER: "baselines/fpn_r18_mosaics.py",
     _TEACHER: "sr/sr_fast_s.py",
-    "sr_fast_s_no_generator": "sr/ablations/sr_fast_s_no_generator.py",
+    _PLAIN: "sr/ablations/sr_fast_s_no_generator.py",
     _STUDENT: "imitation/sr_fast_n_taught.py",
     "sr_fast_n": "sr/sr_fast_n.py",
 }
@@ -69,17 +70,22 @@ def run_demo(folder: Path, options: Mapping[str, Any]) -> None:
     print(f"Training {len(jobs)} models for as many steps each. Their curves are in {folder}/*/curves.png.", flush=True)
     train_at_once(list(jobs.values()))
     runs = {name: job.run for name, job in jobs.items()}
-    print("\nAP in percent, by object size: small is under 32 px and large is over 96 px.\n")
-    print(markdown_table(benchmark_rows(results_of(list(runs.values())), baseline=_PEER)), flush=True)
 
     from ..benchmarks.quick_costs import quick_costs  # loads torch, which only the workers have needed so far
 
+    costs = quick_costs(list(runs.values()))
+    results = with_costs(results_of(list(runs.values())), costs)
+    print("\nAP in percent, and AP_s for signs under 32 px. The changes are from the stock FPN.\n")
+    print(
+        markdown_table(benchmark_rows(results, baseline=_PEER, columns=["AP", "AP_s", latency_heading(results)])),
+        flush=True,
+    )
     try:
         _export(runs[_STUDENT])
-        draw_side_by_side([runs[_PEER], runs[_TEACHER]], folder / "pictures")
-        print(f"Detections side by side: {folder / 'pictures'}")
+        draw_side_by_side([runs[_PLAIN], runs[_TEACHER]], folder / "pictures")
+        print(f"Detections without and with the generator: {folder / 'pictures'}")
     except InputError as error:  # the report is still worth having
         print(error)
-    for problem in write_report(list(runs.values()), report, timer=quick_costs):
+    for problem in write_report(list(runs.values()), report, timer=lambda _: costs, shown=_TEACHER):
         print(problem)
     print(f"The report: {report.resolve()}")

@@ -14,11 +14,13 @@ from mmsrdet.benchmarks.quick_costs import quick_costs
 from mmsrdet.errors import InputError
 from mmsrdet.evaluation.diagnosis import fates_of
 from mmsrdet.files import read_json, write_json
+from mmsrdet.reports.costs import Cost, Size, latency_heading, with_costs
 from mmsrdet.reports.errors_report import diagnose
 from mmsrdet.reports.outcome import outcomes_of
 from mmsrdet.reports.paper_sections import fields_section
 from mmsrdet.reports.proposals import proposals_of
 from mmsrdet.reports.report import write_report
+from mmsrdet.reports.results import results_of
 
 NAME = "<b>$a_^$ & co"
 PROBE = """<script>onload = () => { document.title = JSON.stringify([
@@ -82,6 +84,15 @@ def test_the_diagnosis_command(run_that_finds, tmp_path):
     head, everything, limits = (line.split(",") for line in printed.splitlines()[:3])
     assert head[3] == "Found" and everything[2] == everything[3] and limits[0] == "limits"
     assert len(list(tmp_path.glob("out/*.png"))) == 3
+
+
+def test_latencies_from_two_runtimes_say_so(run_that_finds, tmp_path):
+    runs = [run_that_finds(name, True) for name in ("quick", "slow")]
+    costs = dict(quick=Cost("onnx", Size(1, 1), 0.002, 1), slow=Cost("torch", Size(1, 1), 0.004, 0.5))
+    write_report(runs, tmp_path / "page.html", timer=lambda _: costs, shown="slow")
+    page = (tmp_path / "page.html").read_text()
+    assert "<td>4.0</td><td>PyTorch</td>" in page and 'id="run1" checked' in page and 'id="run0" checked' not in page
+    assert latency_heading(with_costs(results_of(runs), costs)) == "Latency (ms)"
 
 
 def test_the_report_command_times_the_run_and_takes_one_threshold(detecting_run, tmp_path):

@@ -32,7 +32,7 @@ def untrained(name, folder):
 
 
 def test_it_trains_teaches_exports_and_reports_and_can_be_run_again(scenes, tmp_path, capfd, monkeypatch):
-    names = ["fpn", "sr_fast_s", "sr_fast_n_taught"]
+    names = ["fpn", "sr_fast_s", "sr_fast_s_no_generator", "sr_fast_n_taught"]
     monkeypatch.setattr(demo, "_ARMS", {name: untrained(name, tmp_path) for name in names})
     options = {"data_root": str(scenes), "train_cfg.max_epochs": 1, "train_dataloader.sampler.length": 6}
     options |= {"precision": "float32", "pictures": False}
@@ -40,7 +40,8 @@ def test_it_trains_teaches_exports_and_reports_and_can_be_run_again(scenes, tmp_
     output, errors = capfd.readouterr()
     assert [line.split()[1] for line in output.splitlines() if line.startswith("| ")][2:] == names
     assert output.split()[-1] == str(tmp_path / "report.html") and "left out" not in output
-    assert "Warning" not in errors and "Latency (ms)" in (tmp_path / "report.html").read_text()
+    assert "Warning" not in errors and "latency (ms)" in output.lower()
+    assert 'id="run1" checked' in (tmp_path / "report.html").read_text()
     assert len(list((tmp_path / "pictures").glob("*.png"))) == 4
     student = RunFolder(tmp_path / "sr_fast_n_taught")
     assert read_config(student.recipe).model.teacher.run == str(tmp_path / "sr_fast_s")
