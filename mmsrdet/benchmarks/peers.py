@@ -64,7 +64,7 @@ class Peer(NamedTuple):
         return OnnxModel(self.onnx)
 
 
-def _detect(peer: Peer, labels: Labels, tile: int | None) -> Detections:
+def detect_with(peer: Peer, labels: Labels, tile: int | None) -> Detections:
     """Runs the ONNX file. Its classes are matched with those of `labels` by name, and any others are left out."""
     model = peer.model(SCORE_THR_FOR_AP)
     if not model.classes:
@@ -87,7 +87,7 @@ def peer_result(peer: Peer, scorer: Scorer, *, tile: int | None = None) -> Resul
     if truth is None:
         raise InputError(f"{run.path}: has no saved labels on which to score {peer.name}; DetectionMetric saves them")
     if peer.results is None or tile:
-        return scorer.score(peer.name, str(peer.onnx), _detect(peer, run.scored_labels(truth), tile))
+        return scorer.score(peer.name, str(peer.onnx), detect_with(peer, run.scored_labels(truth), tile))
     try:
         labels = run.scored_labels(truth)  # which have the images' file names
     except InputError as gone:

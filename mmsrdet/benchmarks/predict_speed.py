@@ -22,7 +22,7 @@ from ..inference.run_data import sample_images
 from ..progress import progress
 from ..reports.tables import rows_of_cells
 from ..runs.folder import RunFolder
-from .speed import collage
+from .collages import collages
 from .turns import own_process
 
 _TOOLS = Path(__file__).parents[1] / ".mim/tools"
@@ -70,16 +70,14 @@ def _write_inputs(folder: Path, sources: Sequence[Path], load: Load) -> None:
     with av.open(str(folder / "video.mp4"), "w") as video:
         stream = video.add_stream("h264", 25, dict(preset="veryfast"))
         stream.width, stream.height = load.width, load.height
-        for number in range(load.count):
-            start = number * len(sources) // load.count
-            pixels = collage([*sources[start:], *sources[:start]], load.width, load.height)
+        for number, pixels in enumerate(collages(sources, load.width, load.height, load.count)):
             cv2.imwrite(str(folder / f"images/{number}.jpg"), pixels)
             video.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, format="bgr24")))
         video.mux(stream.encode(None))
     side = round((load.count * load.width * load.height) ** 0.5)
     place = dict(crs="EPSG:32633", transform=from_origin(500_000, 6_000_000, 0.1, 0.1))
     with rasterio.open(folder / "survey.tif", "w", "GTiff", side, side, 3, dtype="uint8", tiled=True, **place) as file:
-        file.write(collage(sources, side, side).transpose(2, 0, 1)[::-1])
+        file.write(next(collages(sources, side, side, 1)).transpose(2, 0, 1)[::-1])
 
 
 def _seconds(work: Callable[[], object]) -> float:

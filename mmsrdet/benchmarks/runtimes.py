@@ -2,23 +2,29 @@
 
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from ..datasets.decoding import PLAIN
+from ..datasets.records import Labels
 from ..errors import InputError
+from ..evaluation.boxes import Detections
+from ..evaluation.coco import score_coco
 from ..inference import Found, Predictor
 from ..inference.found import Model
 from ..inference.predict_files import predict_files
 from ..inference.predictor import load_image
-from ..inference.run_data import score_on_validation
+from ..inference.run_data import detect_all, score_on_validation
 from ..inference.sahi_model import SahiModel
 from ..reports.costs import Cost, Size
 from ..reports.results import Scorer, in_percent
 from ..runs.folder import RunFolder
-from .peers import Peer, peer_result
+from .collages import labelled_collages
+from .peers import Peer, detect_with, peer_result
 from .turns import median_speed, peak_bytes
 from .yolo_model import YoloModel
 
@@ -46,6 +52,12 @@ class StockModel(Model):
 
         each = [inference_detector(self.model, image, self.pipeline).pred_instances.numpy() for image in images]
         return [Found(one.bboxes, one.scores, one.labels) for one in each]
+
+
+def _on_collages(run: RunFolder, size: Sequence[int], detect: Callable[[Labels], Detections]) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as folder:
+        labels = labelled_collages(run.labels("val"), run.decoding(), size[0], size[1], Path(folder))
+        return in_percent(score_coco(labels, detect(labels)))
 
 
 class RunArm(NamedTuple):
@@ -105,9 +117,13 @@ class RunArm(NamedTuple):
             predictor(paths)
         return Size(parameters, counter.get_total_flops() / len(paths))
 
-    def figures(self) -> dict[str, float]:
-        """COCO's figures in this runtime, in percent, on the run's validation images."""
-        return in_percent(score_on_validation(self.predictor(), self.run))
+    def figures(self, size: Sequence[int] | None = None) -> dict[str, float]:
+        """COCO's figures in this runtime, in percent, on the run's validation images or on collages of them."""
+        predictor = self.predictor()
+        if size:
+            predictor.decoding = PLAIN  # the collages have been decoded as the run does it
+            return _on_collages(self.run, size, partial(detect_all, predictor))
+        return in_percent(score_on_validation(predictor, self.run))
 
     def run_command(self, images: Path) -> None:
         """From a folder to results and pictures, as the `predict` command does it, or mmdet's `DetInferencer`."""
@@ -144,8 +160,10 @@ class PeerArm(NamedTuple):
         size = onnx_size(model, [load_image(path) for path in paths])
         return size._replace(flops=None) if self.tile else size
 
-    def figures(self) -> dict[str, float]:
+    def figures(self, size: Sequence[int] | None = None) -> dict[str, float]:
         assert self.scored_like
+        if size:
+            return _on_collages(self.scored_like, size, partial(detect_with, self.peer, tile=self.tile))
         scorer = Scorer(self.scored_like)
         scorer.options = {"coco": {}}  # as for the runs beside it
         result = peer_result(self.peer, scorer, tile=self.tile)

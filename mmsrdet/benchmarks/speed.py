@@ -12,13 +12,13 @@ import numpy as np
 
 from ..datasets.images import check_size
 from ..errors import InputError
-from ..inference.predictor import load_image
 from ..inference.run_data import sample_images
 from ..progress import progress
 from ..reports.costs import Cost, Size
 from ..reports.run_sets import first_seeds, split_seed
 from ..reports.tables import percent_cell, rows_of_cells
 from ..runs.folder import RunFolder
+from .collages import collages
 from .peers import Peer
 from .runtimes import EXPORTED, Arm, PeerArm, RunArm, Stopwatch, cost_of
 from .turns import Turns, megabytes_cell, own_process, taking_turns
@@ -33,31 +33,14 @@ _COLLAGE_SOURCES = 64
 _SCORES = {"AP": "coco/bbox_mAP", "AP_s": "coco/bbox_mAP_s"}
 
 
-def collage(paths: Sequence[Path], width: int, height: int) -> np.ndarray:
-    """An image of this size, filled with these in turn, so that objects keep their size."""
-    canvas = np.zeros((height, width, 3), np.uint8)
-    top = used = 0
-    while top < height:
-        left = row_height = 0
-        while left < width:
-            image = load_image(paths[used % len(paths)])[: height - top, : width - left]
-            canvas[top : top + image.shape[0], left : left + image.shape[1]] = image
-            left += image.shape[1]
-            row_height = max(row_height, image.shape[0])
-            used += 1
-        top += row_height
-    return canvas
-
-
 def _write_collages(source: ImageSource, width: int, height: int, count: int, folder: Path) -> list[Path]:
     check_size("--size", width, height)
     paths = sample_images(source, _COLLAGE_SOURCES, split="val")
     count = int(np.clip(_COLLAGE_PIXELS // (width * height), 1, count))
-    collages = [folder / f"{number}.jpg" for number in range(count)]
-    for number, path in enumerate(collages):
-        start = number * len(paths) // count
-        cv2.imwrite(str(path), collage(paths[start:] + paths[:start], width, height))
-    return collages
+    files = [folder / f"{number}.jpg" for number in range(count)]
+    for file, pixels in zip(files, collages(paths, width, height, count), strict=True):
+        cv2.imwrite(str(file), pixels)
+    return files
 
 
 def _prepare(
@@ -115,9 +98,9 @@ def measure_rows(
             return dict(zip(rows, _costs(arms, sizes, turns, rounds), strict=True))
 
 
-def _score_cells(arms: Sequence[Arm]) -> list[dict[str, str]]:
+def _score_cells(arms: Sequence[Arm], size: Sequence[int] | None) -> list[dict[str, str]]:
     with own_process() as worker:
-        each = [worker.submit(arm.figures).result() for arm in arms]
+        each = [worker.submit(arm.figures, size).result() for arm in arms]
     return [{heading: percent_cell(figures[key] / 100) for heading, key in _SCORES.items()} for figures in each]
 
 
@@ -168,7 +151,7 @@ def speed_rows(
     """A row for each arm, all timed in turn on the same images.
 
     Args:
-        size: the width and height of collages that are timed in place of the images.
+        size: the width and height of collages that are timed and scored in place of the images.
         scored: adds AP and AP_s.
         command_images: adds the time of a whole command on this many images. The arms must all be runs.
     """
@@ -179,7 +162,7 @@ def speed_rows(
         else:
             paths = sample_images(source, count, split="val")
         arms, sizes = _prepare(arms, paths, () if isinstance(source, RunFolder) else source, folder)
-        more = [_score_cells(arms)] if scored else []
+        more = [_score_cells(arms, size)] if scored else []
         rows = _timing_cells(arms, sizes, paths, rounds)
         if command_images:
             more.append(_command_cells(arms, paths, command_images, folder / "command"))

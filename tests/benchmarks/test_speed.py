@@ -13,11 +13,13 @@ import torch
 from helpers import CONFIGS, TINY, tool, untrained_run
 
 from mmsrdet.benchmarks import predict_speed, runtimes, turns
+from mmsrdet.benchmarks.collages import collages, labelled_collages
 from mmsrdet.benchmarks.data_speed import scoring_rows, write_formats
 from mmsrdet.benchmarks.predict_speed import Feature, predict_speed_rows
 from mmsrdet.benchmarks.runtimes import RunArm, Stopwatch
 from mmsrdet.benchmarks.scaling import Load, scaling_rows, write_load
-from mmsrdet.benchmarks.speed import collage
+from mmsrdet.datasets.decoding import PLAIN
+from mmsrdet.datasets.records import Box, Labels, Record
 from mmsrdet.datasets.splits import source_for
 from mmsrdet.engine.config import load_config
 from mmsrdet.engine.models import load_model
@@ -26,7 +28,25 @@ from mmsrdet.inference.found import unmatched
 
 def test_a_collage_repeats_images_at_their_own_size(scenes):
     path = scenes / "images/val_000001.jpg"
-    assert np.array_equal(collage([path], 300, 100), np.tile(cv2.imread(str(path)), (2, 3, 1))[:100, :300])
+    assert np.array_equal(next(collages([path], 300, 100, 1)), np.tile(cv2.imread(str(path)), (2, 3, 1))[:100, :300])
+
+
+def test_labelled_collages_show_each_image_once_and_ignore_what_their_edge_cuts(tmp_path):
+    labels = Labels("", dict(a=1))
+    for number in range(5):
+        cv2.imwrite(path := str(tmp_path / f"in_{number}.png"), np.full((10, 20, 3), number + 1, np.uint8))
+        labels.records.append(Record(number, path, 20, 10, boxes=[Box("a", (8, 1, 18, 4))]))
+    first, second = labelled_collages(labels, PLAIN, 30, 20, tmp_path).records
+    expected = [((8, 1, 18, 4), False), ((28, 1, 30, 4), True), ((8, 11, 18, 14), False), ((28, 11, 30, 14), True)]
+    assert [(box.corners, box.ignore) for box in first.boxes] == expected
+    assert [box.corners for box in second.boxes] == [(8, 1, 18, 4)]
+    corners = [cv2.imread(record.path)[::10, ::20, 0].tolist() for record in (first, second)]
+    assert corners == [[[1, 2], [3, 4]], [[5, 0], [0, 0]]]
+
+
+def test_a_run_finds_its_objects_in_collages_through_tiles(detecting_run):
+    figures = RunArm("", detecting_run, "torch", tile=200).figures((384, 320))
+    assert figures["coco/bbox_mAP_50"] > 80 * detecting_run.metrics()["coco/bbox_mAP_50"]
 
 
 def test_flops_are_those_of_the_convolutions_and_count_tiles(tmp_path):

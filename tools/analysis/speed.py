@@ -29,13 +29,13 @@ def main() -> None:
     parser.add_argument(
         "--images", nargs="+", default=[], metavar="DIR", help="default: the first run's validation images"
     )
-    parser.add_argument("--size", nargs=2, type=cli.positive, metavar=("W", "H"), help="time collages of this size")
+    parser.add_argument("--size", nargs=2, type=cli.positive, metavar=("W", "H"), help="use collages of this size")
     parser.add_argument("--tile", type=cli.positive, metavar="PIXELS")
     parser.add_argument("--count", type=cli.positive, default=12, help="images (default: %(default)s)")
     parser.add_argument(
         "--rounds", type=cli.positive, default=30, help="at most; slow models get fewer (default: %(default)s)"
     )
-    parser.add_argument("--score", action="store_true", help="add AP and AP_s on each run's validation images")
+    parser.add_argument("--score", action="store_true", help="add AP and AP_s on the validation images or collages")
     parser.add_argument(
         "--command", type=cli.positive, metavar="N", help="also time predict, or mmdet's DetInferencer, on N images"
     )
