@@ -1,4 +1,4 @@
-"""A progress bar for long loops, on standard error."""
+"""A progress bar for long loops, on standard error, or in a notebook on standard output."""
 
 import sys
 import threading
@@ -30,10 +30,11 @@ class _Lines:
 
 def _style() -> dict[str, Any]:
     """A terminal or a notebook shows a bar after a second. A file gets a plain line now and then."""
-    if sys.stderr.isatty() or "ipykernel" in sys.modules:
-        return dict(
-            delay=1, mininterval=1, leave=False, dynamic_ncols=True, position=None if sys.stderr.isatty() else 0
-        )
+    bar = dict(delay=1, mininterval=1, leave=False, dynamic_ncols=True)
+    if sys.stderr.isatty():
+        return bar
+    if "ipykernel" in sys.modules:  # it would put standard error in red boxes between the lines
+        return dict(bar, position=0, file=sys.stdout)
     seconds = dict.fromkeys(["delay", "mininterval", "maxinterval"], _LINE_SECONDS)
     return dict(seconds, file=_Lines(), bar_format=_LINE, leave=False, position=0, miniters=1)
 

@@ -1,4 +1,5 @@
 import re
+import sys
 import time
 
 from helpers import python
@@ -17,3 +18,11 @@ def test_a_redirected_bar_is_plain_lines_and_short_work_shows_nothing(capsys, mo
 def test_a_bar_leaves_the_start_method_unset():
     code = "import multiprocessing as m, mmsrdet.progress as p; list(p.progress([1], '')); print(m.get_start_method(1))"
     assert python("-c", code).strip() == "None"
+
+
+def test_a_notebook_gets_its_bar_with_the_printed_lines(capsys, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ipykernel", None)
+    with progress.progress_bar("Reading", 2) as bar:
+        bar.refresh()
+    printed, errors = capsys.readouterr()
+    assert "\rReading:   0%|" in printed and not errors

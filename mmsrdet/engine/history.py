@@ -2,6 +2,7 @@
 
 import time
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
@@ -25,6 +26,12 @@ _LOSS_ENTRIES = 100  # in a stage
 _WRITE_SECONDS = 30
 
 
+def loss_steps(steps: int, validated: Sequence[int]) -> set[int]:
+    """The steps that end an entry of the losses. No entry is much shorter than the others, as it would be a spike."""
+    length, fixed = max(steps // _LOSS_ENTRIES, 1), {*validated, steps}
+    return fixed | {step for step in range(length, steps, length) if all(abs(step - at) > length / 2 for at in fixed)}
+
+
 @HOOKS.register_module()
 class HistoryHook(Hook):
     """Runs the interim validations, prints a line for each validation, and keeps `history.json` and `best.pth`."""
@@ -40,6 +47,7 @@ class HistoryHook(Hook):
     def before_train(self, runner: "StageRunner") -> None:
         self.stage = RunFolder(Path(runner.work_dir))
         self.plan = plan_validations(runner, runner.share_of_run)
+        self.loss_steps = loss_steps(runner.max_iters, self.plan.steps)
         if self.plan.steps:
             self.validate = InterimValidation(runner, self.plan.images)
         self.sampled = len(self.plan.images) if self.plan.images else None
@@ -60,13 +68,12 @@ class HistoryHook(Hook):
             if "loss" in name:
                 self.terms[name].append(value.item())
         step = runner.iter + 1
-        is_validated = step in self.plan.steps
-        if is_validated or step == runner.max_iters or step % max(runner.max_iters // _LOSS_ENTRIES, 1) == 0:
+        if step in self.loss_steps:
             self.history.losses.append(Losses(step, {name: fmean(values) for name, values in self.terms.items()}))
             self.terms.clear()
             if time.monotonic() - self.written > _WRITE_SECONDS:
                 self._write()
-        if is_validated:
+        if step in self.plan.steps:
             self._record(runner, step, self.validate(), self.sampled)
 
     def after_val_epoch(self, runner: "StageRunner", metrics: Any = None) -> None:
@@ -112,7 +119,7 @@ class HistoryHook(Hook):
     def _line(self, runner: "StageRunner", validation: Validation) -> str:
         assert self.history is not None
         images = len(runner.val_dataloader.dataset)
-        loss = f"loss {self.history.losses[-1].means['loss']:.3f}  " if self.history.losses else ""
+        loss = f"loss {self.history.loss_before(validation.step):.3f}  " if self.history.losses else ""
         scored = f"{validation.sampled} of {images}" if validation.sampled else f"all {images}"
         if isinstance(runner.train_loop, EpochBasedTrainLoop):
             position = f"Epoch {round(self.history.epoch_at(validation.step), 2):g}/{runner.max_epochs}"

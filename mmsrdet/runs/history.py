@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
+from itertools import pairwise
+from statistics import fmean
 
 from ..files import read_json, write_json
 from .folder import RunFolder
@@ -53,6 +55,13 @@ class History:
 
     def write(self, stage: RunFolder) -> None:
         write_json(stage.history_file, asdict(self))
+
+    def loss_before(self, step: int) -> float:
+        """The mean loss of the steps since the last validation before `step`."""
+        since = max((one.step for one in self.validations if one.step < step), default=0)
+        entries = [entry for entry in self.losses if since < entry.step <= step] or self.losses[-1:]
+        lengths = [end - start for start, end in pairwise([since, *(entry.step for entry in entries)])]
+        return fmean([entry.means["loss"] for entry in entries], [max(length, 1) for length in lengths])
 
     def epoch_at(self, step: int) -> float:
         return step * self.epochs / self.steps

@@ -20,7 +20,7 @@ from mmsrdet.engine.training import train
 from mmsrdet.engine.validation import choose_images, spread_steps
 from mmsrdet.errors import InputError
 from mmsrdet.runs.folder import RunFolder
-from mmsrdet.runs.history import History, watched_figures
+from mmsrdet.runs.history import History, Losses, Validation, watched_figures
 
 BASE, IMAGE = "baselines/base_r18.py", 128 * 96
 
@@ -72,6 +72,18 @@ def test_the_main_figure_of_each_kind_of_metric_comes_first():
     assert list(watched_figures(coco).items()) == [("AP", 0.4), ("AP50", 0.7)]
     assert watched_figures({"pascal_voc/AP50": 0.5, "pascal_voc/mAP": 0.6}) == {"AP": 0.6}
     assert list(watched_figures({"tt100k/small_f1": 0.2, "tt100k/overall_f1": 0.3})) == ["F1", "F1_s"]
+
+
+def test_a_validations_line_has_the_mean_loss_since_the_one_before():
+    losses = [Losses(step, dict(loss=loss)) for step, loss in [(4, 9.0), (7, 3.0), (8, 1.0)]]
+    stage = History(8, 2, losses, [Validation(4, {}, 2), Validation(8, {}, 2), Validation(8, {})])
+    assert (stage.loss_before(4), stage.loss_before(8)) == (9, 2.5)
+
+
+def test_no_entry_of_the_losses_is_of_a_few_steps_beside_a_validation():
+    assert sorted(history.loss_steps(1002, [21]))[:4] == [10, 21, 30, 40]
+    assert sorted(history.loss_steps(1002, [21]))[-2:] == [990, 1002]
+    assert history.loss_steps(3, [2]) == {1, 2, 3}
 
 
 def plan_for(scenes, options):
@@ -163,6 +175,7 @@ def test_a_run_shows_short_lines_and_pictures_and_logs_the_rest(quick, tmp_path,
     lines = re.findall(r"^Epoch (\d)/2 +loss [\d.]+  AP +[\d.]+ .* on all 4 images", printed, re.MULTILINE)
     assert lines == ["1", "2"] and not re.search(r"[\r\x1b]|Epoch\(", printed)
     assert "Epoch(train) [2][4/4]" in next(tmp_path.glob("train/*/*.log")).read_text()
+    assert next(tmp_path.glob("train/*/vis_data/scalars.json")).read_text().count('"val/AP"') == 2  # as any logger gets
     assert Image.open(run.curves).size == (1200, 500) and Image.open(run.batch_picture).size == (1612, 604)
 
 
