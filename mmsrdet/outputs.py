@@ -45,7 +45,7 @@ def _json_object(path: Path) -> dict:
         return {}
     try:
         value = json.loads(path.read_bytes())
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return {}
     return value if isinstance(value, dict) else {}
 

@@ -28,7 +28,7 @@ class Peer(NamedTuple):
     size: int | None = None  # of the input, if the file takes any
 
     @classmethod
-    def parse(cls, words: Sequence[str]) -> "Peer":
+    def parse(cls, words: Sequence[str]) -> Peer:
         """From what follows `--peer`: a name, then any of RESULTS.json, MODEL.onnx and size=PIXELS."""
         name, *rest = words
         if not rest or name.lower().endswith((".json", ".onnx")):

@@ -29,9 +29,9 @@ _TOOLS = Path(__file__).parents[1] / ".mim/tools"
 
 
 class Load(NamedTuple):
-    """`count` images, or as many frames, of this size. The GeoTIFF file has about their whole area."""
+    """So many `images`, or as many frames, of this size. The GeoTIFF file has about their whole area."""
 
-    count: int
+    images: int
     width: int
     height: int
 
@@ -70,11 +70,11 @@ def _write_inputs(folder: Path, sources: Sequence[Path], load: Load) -> None:
     with av.open(str(folder / "video.mp4"), "w") as video:
         stream = video.add_stream("h264", 25, dict(preset="veryfast"))
         stream.width, stream.height = load.width, load.height
-        for number, pixels in enumerate(collages(sources, load.width, load.height, load.count)):
+        for number, pixels in enumerate(collages(sources, load.width, load.height, load.images)):
             cv2.imwrite(str(folder / f"images/{number}.jpg"), pixels)
             video.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, format="bgr24")))
         video.mux(stream.encode(None))
-    side = round((load.count * load.width * load.height) ** 0.5)
+    side = round((load.images * load.width * load.height) ** 0.5)
     place = dict(crs="EPSG:32633", transform=from_origin(500_000, 6_000_000, 0.1, 0.1))
     with rasterio.open(folder / "survey.tif", "w", "GTiff", side, side, 3, dtype="uint8", tiled=True, **place) as file:
         file.write(next(collages(sources, side, side, 1)).transpose(2, 0, 1)[::-1])

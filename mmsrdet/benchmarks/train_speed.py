@@ -25,7 +25,7 @@ class Arm(NamedTuple):
     options: dict[str, Any]
 
 
-def _runner_for(arm: Arm, folder: Path) -> "StageRunner":
+def _runner_for(arm: Arm, folder: Path) -> StageRunner:
     # These load torch, which only the workers need.
     from ..engine.data_checks import check_data
     from ..engine.runner import StageRunner

@@ -108,7 +108,7 @@ class YoloModel(Model):
         """An entry of the metadata, which holds Python literals."""
         try:
             return ast.literal_eval(self.metadata.get(key, default))
-        except (ValueError, SyntaxError):
+        except ValueError, SyntaxError:
             raise self._refusal(f"its metadata's {key} cannot be read") from None
 
     def _stated_classes(self) -> dict[str, int]:

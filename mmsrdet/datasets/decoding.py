@@ -32,7 +32,7 @@ class Decoding:
         return dict(exif=self.exif, bands=self.bands and list(self.bands), stretch=stretch)
 
     @classmethod
-    def from_data(cls, data: dict[str, Any] | None) -> "Decoding":
+    def from_data(cls, data: dict[str, Any] | None) -> Decoding:
         """What `as_data` wrote. A run or an ONNX file of version 0.2 has None."""
         if data is None:
             return cls(stretch="depth")

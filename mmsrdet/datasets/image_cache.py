@@ -31,7 +31,7 @@ class ImageCache:
     def __reduce__(self) -> tuple[type, tuple[float]]:
         return ImageCache, (self.megabytes,)
 
-    def for_worker(self, workers: int) -> "ImageCache":
+    def for_worker(self, workers: int) -> ImageCache:
         """For one of a loader's `workers`: the images that are in memory, and its share of the space that is left.
 
         A fork shares those images with its parent, but must not write to its parent's temporary file.

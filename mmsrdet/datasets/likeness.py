@@ -141,7 +141,7 @@ def _are_neighbours(first: Record, second: Record, home: str) -> bool:
 
 def _look_like_neighbours(first: Record, second: Record) -> bool:
     centre = _small(second)[5:-5, 5:-5]  # the camera may have moved
-    return centre.std() > 0 and cv2.matchTemplate(_small(first), centre, cv2.TM_CCOEFF_NORMED).max() >= _NEXT_FRAME
+    return bool(centre.std() and cv2.matchTemplate(_small(first), centre, cv2.TM_CCOEFF_NORMED).max() >= _NEXT_FRAME)
 
 
 def _altered(record: Record) -> list[np.ndarray]:
@@ -172,8 +172,8 @@ def _look_alikes(
         likeness = functools.reduce(np.maximum, (vectors @ form.T for form in forms))
         # All the frames of a still camera are alike. Those that are less so than a training image give nothing away.
         least = np.maximum(_best_likeness(forms[0], training) - _LIKENESS_NOISE, _SAME_SCENE)
-        for place in np.flatnonzero((likeness >= least).any(1)):
-            yield records[place], some[(likeness[place] - least).argmax()]
+        for place in np.flatnonzero((likeness >= least).any(1)).tolist():
+            yield records[place], some[int((likeness[place] - least).argmax())]
 
 
 def _neighbouring_frames(

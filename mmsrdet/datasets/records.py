@@ -104,7 +104,7 @@ class Labels:
         self.notes[kind].append((record.label_file + box.place if box else record.path) + remark)
         self.noted.append(Note(kind, record, box))
 
-    def with_records(self, records: Iterable[Record]) -> "Labels":
+    def with_records(self, records: Iterable[Record]) -> Labels:
         """A copy that holds these records, and to which errors and notes can be added."""
         notes = defaultdict(list, {kind: list(places) for kind, places in self.notes.items()})
         return replace(self, records=list(records), errors=list(self.errors), notes=notes, noted=list(self.noted))
@@ -119,7 +119,7 @@ class Labels:
         else:
             self.errors.append(f"{record.label_file}{box.place}: corners {box.corners} are reversed or not finite")
 
-    def with_classes(self, names: Sequence[str]) -> "Labels":
+    def with_classes(self, names: Sequence[str]) -> Labels:
         """The same labels for a model with these classes, in this order. Any other object is an error."""
         spare = max(self.classes.values(), default=0) + 1
         classes = {name: self.classes.get(name, spare + index) for index, name in enumerate(names)}
@@ -156,7 +156,7 @@ class Labels:
         return {"classes": self.classes, "images": images}
 
     @classmethod
-    def from_data(cls, data: dict[str, Any], source: str) -> "Labels":
+    def from_data(cls, data: dict[str, Any], source: str) -> Labels:
         records = [
             Record(image["id"], "", boxes=[Box(row[0], tuple(row[1:5]), *row[5:]) for row in image["boxes"]])
             for image in data["images"]

@@ -45,7 +45,7 @@ class Sizing:
     largest_area: float  # of any image
 
     @classmethod
-    def of(cls, labels: Labels) -> "Sizing":
+    def of(cls, labels: Labels) -> Sizing:
         """`labels` must have an object."""
         each = [[box.corners for box in record.visible() if not box.ignore] for record in labels.records]
         boxes = np.array([corners for image in each for corners in image], float)
@@ -64,7 +64,7 @@ class Sizing:
         scale = float(max(for_small, min(for_large, 1.0)))
         return round(scale * 4) / 4 if scale > 1 else _round(scale)
 
-    def at_scale(self, scale: float) -> "Sizing":
+    def at_scale(self, scale: float) -> Sizing:
         """The same data, with the files resized by `scale` instead."""
         change = scale / self.scale
         return Sizing(

@@ -48,11 +48,11 @@ class Source:
     part: Literal["train", "val"] = "train"
     bands: Bands | None = None
     exif: bool | None = None
-    apart_from: tuple["Source", ...] = ()
+    apart_from: tuple[Source, ...] = ()
     keep_copies: bool = False
 
     @classmethod
-    def from_config(cls, cfg: Mapping[str, Any]) -> "Source":
+    def from_config(cls, cfg: Mapping[str, Any]) -> Source:
         values = {field.name: cfg[field.name] for field in fields(cls) if cfg.get(field.name) is not None}
         if "bands" in values:
             values["bands"] = tuple(values["bands"])
@@ -71,11 +71,11 @@ class Source:
     def path(self) -> Path:
         return Path(self.data_root).expanduser() / self.ann_file
 
-    def whole(self) -> "Source":
+    def whole(self) -> Source:
         """The split before any holdout is drawn or any copy is left out."""
         return Source(self.data_root, self.ann_file, self.images, self.split, bands=self.bands, exif=self.exif)
 
-    def read(self, read_other: Callable[["Source"], Labels] | None = None) -> Labels:
+    def read(self, read_other: Callable[[Source], Labels] | None = None) -> Labels:
         """The labels, with their images checked. `read_other` reads the sources that this one depends on."""
         read_other = read_other or Source.read
         if self == self.whole():
@@ -125,7 +125,7 @@ class Source:
             part.note("frames between training and validation, left out", labels.records[place])
         return part
 
-    def _without_copies(self, labels: Labels, read_other: Callable[["Source"], Labels]) -> Labels:
+    def _without_copies(self, labels: Labels, read_other: Callable[[Source], Labels]) -> Labels:
         training = []
         for source in self.apart_from:
             try:

@@ -31,7 +31,7 @@ class Known(NamedTuple):
     held_out: list[Record]
 
     @classmethod
-    def of(cls, training: Sequence[Source], scored: Sequence[Source]) -> "Known":
+    def of(cls, training: Sequence[Source], scored: Sequence[Source]) -> Known:
         """Held out is all of the `scored` splits, and of the data's other validation and test splits, but training."""
         trained_on = [record for source in training for record in labels_of(source).records]
         splits = [source.whole() for source in scored] + [one for source in training for one in _scored_splits(source)]

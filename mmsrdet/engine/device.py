@@ -40,7 +40,7 @@ def _why_not_seen() -> str | None:
         return None
     try:
         listed = subprocess.run(_NAMES_OF_CARDS, capture_output=True, text=True, timeout=10, check=True).stdout
-    except (OSError, subprocess.SubprocessError):
+    except OSError, subprocess.SubprocessError:
         return None
     if not listed.strip():
         return None

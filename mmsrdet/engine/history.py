@@ -44,7 +44,7 @@ class HistoryHook(Hook):
         self.terms: dict[str, list[float]] = defaultdict(list)
         self.written = time.monotonic()
 
-    def before_train(self, runner: "StageRunner") -> None:
+    def before_train(self, runner: StageRunner) -> None:
         self.stage = RunFolder(Path(runner.work_dir))
         self.plan = plan_validations(runner, runner.share_of_run)
         self.loss_steps = loss_steps(runner.max_iters, self.plan.steps)
@@ -61,7 +61,7 @@ class HistoryHook(Hook):
                 self.history.best = Validation(**recorded)
 
     def after_train_iter(
-        self, runner: "StageRunner", batch_idx: int, data_batch: Any = None, outputs: Any = None
+        self, runner: StageRunner, batch_idx: int, data_batch: Any = None, outputs: Any = None
     ) -> None:
         assert self.history is not None
         for name, value in outputs.items():
@@ -76,15 +76,15 @@ class HistoryHook(Hook):
         if step in self.plan.steps:
             self._record(runner, step, self.validate(), self.sampled)
 
-    def after_val_epoch(self, runner: "StageRunner", metrics: Any = None) -> None:
+    def after_val_epoch(self, runner: StageRunner, metrics: Any = None) -> None:
         if self.history:
             self._record(runner, runner.iter, clean_metrics(metrics), None)
 
-    def before_save_checkpoint(self, runner: "StageRunner", checkpoint: dict) -> None:
+    def before_save_checkpoint(self, runner: StageRunner, checkpoint: dict) -> None:
         if "optimizer" in checkpoint:  # a run may resume from it
             self._write()
 
-    def after_train(self, runner: "StageRunner") -> None:
+    def after_train(self, runner: StageRunner) -> None:
         if runner.val_loop is None:
             self._write()
 
@@ -93,7 +93,7 @@ class HistoryHook(Hook):
             self.history.write(self.stage)
         self.written = time.monotonic()
 
-    def _record(self, runner: "StageRunner", step: int, metrics: Metrics, sampled: int | None) -> None:
+    def _record(self, runner: StageRunner, step: int, metrics: Metrics, sampled: int | None) -> None:
         assert self.history is not None
         validation = Validation(step, watched_figures(metrics), sampled)
         kept = [one for one in self.history.validations if (one.step, one.sampled) != (step, sampled)]
@@ -110,13 +110,13 @@ class HistoryHook(Hook):
         group = "val_sample" if sampled else "val"
         runner.visualizer.add_scalars({f"{group}/{name}": value for name, value in validation.figures.items()}, step)
 
-    def _save_best(self, runner: "StageRunner", validation: Validation) -> None:
+    def _save_best(self, runner: StageRunner, validation: Validation) -> None:
         if is_main_process():
             meta = runner.data_meta() | dict(validation=vars(validation))
             checkpoint = dict(meta=meta, state_dict=runner.final_state())
             write_checkpoint(self.stage.best_weights, deployed_checkpoint(runner.cfg, checkpoint))
 
-    def _line(self, runner: "StageRunner", validation: Validation) -> str:
+    def _line(self, runner: StageRunner, validation: Validation) -> str:
         assert self.history is not None
         images = len(runner.val_dataloader.dataset)
         loss = f"loss {self.history.loss_before(validation.step):.3f}  " if self.history.losses else ""

@@ -86,7 +86,7 @@ class StageRunner(DeviceRunner):
     _validated_metrics: dict[str, Any] = {}
 
     @classmethod
-    def for_stage(cls, cfg: Config, folder: Path, launcher: str) -> "StageRunner":
+    def for_stage(cls, cfg: Config, folder: Path, launcher: str) -> StageRunner:
         cfg = _Unprinted(cfg.to_dict())
         cfg.update(work_dir=str(folder), launcher=launcher, load_from=None, resume=False)
         # Loggers and message hubs are global by name, and two stages can start within one second.

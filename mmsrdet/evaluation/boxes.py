@@ -43,7 +43,7 @@ class Detections(_Boxes):
     scores: np.ndarray
 
     @classmethod
-    def of_images(cls, images: Sequence[Sequence[np.ndarray]]) -> "Detections":
+    def of_images(cls, images: Sequence[Sequence[np.ndarray]]) -> Detections:
         """From the labels, boxes and scores of each record's image, in order."""
         label, boxes, scores = (np.concatenate(part) for part in zip(*images, strict=True))
         image = np.repeat(np.arange(len(images)), [len(one[0]) for one in images])
@@ -70,7 +70,7 @@ class Truth(_Boxes):
     occlusion: np.ndarray
 
     @classmethod
-    def of(cls, labels: Labels) -> "Truth":
+    def of(cls, labels: Labels) -> Truth:
         index = {name: number for number, name in enumerate(labels.classes)}
         boxes = [box for record in labels.records for box in record.boxes]
         corners = np.array([box.corners for box in boxes], float).reshape(-1, 4)
@@ -86,7 +86,7 @@ class Truth(_Boxes):
             occlusion=np.array([box.occlusion for box in boxes], int),
         )
 
-    def with_regions_in_every_class(self, classes: int) -> "Truth":
+    def with_regions_in_every_class(self, classes: int) -> Truth:
         copies = np.where(self.label < 0, classes, 1)
         spread = self[np.repeat(np.arange(len(self)), copies)]
         spread.label[spread.label < 0] = np.tile(np.arange(classes), int((self.label < 0).sum()))

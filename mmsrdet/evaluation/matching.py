@@ -18,7 +18,7 @@ class Pairs(NamedTuple):
     iou: np.ndarray
     within: np.ndarray  # the share of the detection that lies in the box
 
-    def where(self, chosen: np.ndarray) -> "Pairs":
+    def where(self, chosen: np.ndarray) -> Pairs:
         return Pairs(*(field[chosen] for field in self))
 
 

@@ -51,10 +51,10 @@ class Counts(NamedTuple):
     def f1(self) -> np.ndarray:
         return _share(2 * self.hits, self.hits + self.false_alarms + self.objects)
 
-    def at(self, *index: int | np.ndarray) -> "Counts":
+    def at(self, *index: int | np.ndarray) -> Counts:
         return Counts(*(field[index] for field in self))
 
-    def total(self) -> "Counts":
+    def total(self) -> Counts:
         """Summed over the first axis."""
         return Counts(*(field.sum(0) for field in self))
 

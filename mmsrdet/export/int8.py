@@ -152,7 +152,8 @@ class Quantiser:
 
         The first convolution multiplies by them and the second divides, so one scale then suits all the channels.
         """
-        names, gains = {node.name for node in layers}, {}
+        names = {node.name for node in layers}
+        gains: dict[str, np.ndarray] = {}
         for name in (self._output(node) for node in layers if node.op_type == "Conv"):
             maps = self._carriers(name, names)
             if end := self._end_of(maps):
@@ -209,7 +210,7 @@ class Quantiser:
         return onnx_graph.with_nodes(self.model, writer.nodes, writer.constants)
 
     def _write_weights(
-        self, writer: "_Writer", conv: NodeProto, input_scale: float, gains: dict[str, np.ndarray]
+        self, writer: _Writer, conv: NodeProto, input_scale: float, gains: dict[str, np.ndarray]
     ) -> list[str]:
         weight, input_mean = self.constants[conv.input[1]], self.seen[conv.input[0]].mean.mean(0)
         bias = self.constants[conv.input[2]] if len(conv.input) > 2 else np.zeros(len(weight), np.float32)

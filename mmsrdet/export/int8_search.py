@@ -114,7 +114,8 @@ def quantise(path: Path, images: Sequence[np.ndarray], judge: Judge | None) -> l
     The file stays as it is if that would not be faster.
     """
     exact = onnx.load(path)
-    quantiser, found = Quantiser(exact, images), []
+    quantiser = Quantiser(exact, images)
+    found: list[str] = []
     if not (total := len(quantiser.convolutions)):
         return ["The file stays in float32, as the model has no convolution that can be quantised."]
     for chosen in _choices(quantiser, images):

@@ -19,11 +19,11 @@ class Found:
     def __len__(self) -> int:
         return len(self.scores)
 
-    def __getitem__(self, chosen: np.ndarray) -> "Found":
+    def __getitem__(self, chosen: np.ndarray) -> Found:
         return Found(self.boxes[chosen], self.scores[chosen], self.labels[chosen])
 
     @classmethod
-    def joined(cls, parts: Sequence["Found"]) -> "Found":
+    def joined(cls, parts: Sequence[Found]) -> Found:
         parts = parts or [cls(np.zeros((0, 4), np.float32), np.zeros(0, np.float32), np.zeros(0, np.int64))]
         return cls(
             np.concatenate([part.boxes for part in parts]),
@@ -31,7 +31,7 @@ class Found:
             np.concatenate([part.labels for part in parts]),
         )
 
-    def above(self, score_thr: float) -> "Found":
+    def above(self, score_thr: float) -> Found:
         """Those that score at least this."""
         return self[self.scores >= score_thr]
 
@@ -40,7 +40,7 @@ class Found:
         corners = self.boxes.astype(float)
         return np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]]).round(3)
 
-    def ranked(self) -> "Found":
+    def ranked(self) -> Found:
         return self[np.argsort(-self.scores, kind="stable")]
 
 

@@ -54,14 +54,14 @@ def _opened(path: Path, digest: str) -> OnnxModel | None:
     return None
 
 
-def _has_users_code(model: "TorchModel") -> bool:
+def _has_users_code(model: TorchModel) -> bool:
     """The digest cannot tell when such code changes."""
     helpers = ("bbox_coder", "prior_generator")
     parts = (getattr(layer, name, layer) for layer in model.detector.modules() for name in ("", *helpers))
     return any(type(part).__module__.partition(".")[0] not in _KNOWN_PACKAGES for part in parts if part is not None)
 
 
-def _graph_of(model: "TorchModel", digest: str) -> bytes | None:
+def _graph_of(model: TorchModel, digest: str) -> bytes | None:
     """None for a model that has to run in PyTorch."""
     from .tracing import checked_trace
 

@@ -18,7 +18,7 @@ ONNX_FORMAT = 2
 INPUT = "image_bgr"
 OUTPUTS = ["boxes", "scores", "labels"]
 
-Session = onnxruntime.InferenceSession
+type Session = onnxruntime.InferenceSession
 
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 _INSTALL = 'pip uninstall -y onnxruntime onnxruntime-gpu && pip install "onnxruntime-gpu[cuda,cudnn]"'
@@ -45,7 +45,7 @@ def _providers(device: str | None) -> list:
         raise InputError(f"the device {device!r} cannot be used for an ONNX file; give cpu, cuda or one such as cuda:1")
     if kind != "cpu" and _CUDA in onnxruntime.get_available_providers():
         onnxruntime.preload_dlls()  # CUDA's libraries, where pip installed them
-        return [(_CUDA, dict(device_id=number or os.environ.get("LOCAL_RANK", 0))), _CPU]
+        return [(_CUDA, dict(device_id=number or os.environ.get("LOCAL_RANK", "0"))), _CPU]
     if kind == "cuda":
         raise InputError(
             f"the device {device!r} cannot be used, as this build of ONNX Runtime has no CUDA. "

@@ -7,9 +7,7 @@ from contextlib import closing
 from itertools import repeat
 
 
-def prefetch[Item, Result](
-    function: Callable[[Item], Result], items: Iterable[Item]
-) -> Generator[Future[Result], None, None]:
+def prefetch[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> Generator[Future[Result]]:
     """`function` of each item, run in a thread one item before it is asked for. Closing waits for it."""
     with ThreadPoolExecutor(1) as pool:
         waiting: deque[Future[Result]] = deque()
@@ -20,7 +18,7 @@ def prefetch[Item, Result](
         yield from waiting
 
 
-def read_ahead[Item](items: Iterator[Item]) -> Generator[Item, None, None]:
+def read_ahead[Item](items: Iterator[Item]) -> Generator[Item]:
     """The same items, each made in a thread while the one before is used. None of them may be None."""
     with closing(prefetch(lambda source: next(source, None), repeat(items))) as futures:
         for future in futures:

@@ -56,7 +56,8 @@ class Ranks:
         except Exception as error:
             self.gather(_portable(error), topic)
             raise
-        for theirs in filter(None, self.gather(None, topic)):
+        errors: list[Exception | None] = self.gather(None, topic)
+        for theirs in filter(None, errors):
             raise theirs
 
     def in_turn[T](self, own_items: Iterable[T], topic: str) -> Iterator[T]:

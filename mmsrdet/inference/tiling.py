@@ -134,7 +134,7 @@ class Tiler:
             joined.append(_enlarged(level.joined, factors, least_side))
             if max(size_of(view)) <= self.tile:
                 return merge(Found.joined(whole), Found.joined(joined))
-            least_side = OVERLAP * self.tile * factors.max()  # any smaller object was whole in a tile
+            least_side = OVERLAP * self.tile * float(factors.max())  # any smaller object was whole in a tile
             view = shrink(view, min(_SHRINK, max(size_of(view)) / self.tile))
 
     def _detect_level(self, image: Windowed) -> _Level:

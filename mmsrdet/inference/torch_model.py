@@ -50,7 +50,7 @@ class TorchModel(Model):
             grow_caps_in_predict(detector)
 
     @classmethod
-    def of_run(cls, run: RunFolder, device: str | None = None) -> "TorchModel":
+    def of_run(cls, run: RunFolder, device: str | None = None) -> TorchModel:
         """A run's model, made as quick as it can be for inference."""
         cfg = run.config()
         with warming_up() if cfg.get("accelerate") else nullcontext():

@@ -112,7 +112,7 @@ def checked_trace(model: TorchModel) -> onnx.ModelProto:
         ours = session.run(None, {INPUT: image})
         theirs = [output.numpy() for output in with_maps(torch.from_numpy(image))]
         odd = unmatched(Found(*ours[:count]), Found(*theirs[:count]))
-        if odd > 0.04 * len(theirs[0]) + 2 or not all(map(_is_close, ours[count:], theirs[count:])):
+        if odd > 0.04 * len(theirs[0]) + 2 or not all(map(_is_close, ours[count:], theirs[count:], strict=True)):
             raise InputError(f"the traced model differs from PyTorch on an image of {shape[1]}×{shape[0]} px")
     del traced.graph.output[count:]
     return traced

@@ -30,15 +30,15 @@ class ScoredBoxes(NamedTuple):
     scores: Tensor  # (N,)
     labels: Tensor  # (N,) int64; all 0 from an RPN that knows no classes
 
-    def take(self, places: Tensor) -> "ScoredBoxes":
+    def take(self, places: Tensor) -> ScoredBoxes:
         return ScoredBoxes(self.boxes[places], self.scores[places], self.labels[places])
 
     @classmethod
-    def joined(cls, parts: Sequence["ScoredBoxes"]) -> "ScoredBoxes":
+    def joined(cls, parts: Sequence[ScoredBoxes]) -> ScoredBoxes:
         return cls(*(torch.cat(field) for field in zip(*parts, strict=True)))
 
     @classmethod
-    def from_instances(cls, instances: InstanceData) -> "ScoredBoxes":
+    def from_instances(cls, instances: InstanceData) -> ScoredBoxes:
         """Proposals that come with no scores or labels are given score 1 and label 0."""
         boxes = get_box_tensor(instances.bboxes)
         scores = instances.get("scores", boxes.new_ones(len(boxes)))
@@ -65,7 +65,7 @@ class Features(NamedTuple):
     pyramid: Sequence[Tensor]  # what `extract_feat` gives, finest first
     early: Tensor | None = None  # the output of the detector's `sub_layer`, if it has one
 
-    def of_image(self, image: int) -> "Features":
+    def of_image(self, image: int) -> Features:
         """As a batch of one."""
         (pyramid,) = outputs_of_image([self.pyramid], image)
         return Features(pyramid, None if self.early is None else self.early[image : image + 1])

@@ -44,7 +44,8 @@ def _after_norm(norm: nn.Module) -> nn.Module:
 def fold_batch_norm(model: nn.Module, probe: Callable[[], object]) -> None:
     """`probe` runs `model`. A pair is folded if each half only ever ran with the other, and nothing read between."""
     # A part may have a quicker form of its own, unless the model reads the maps within it.
-    if hasattr(backbone := getattr(model, "backbone", None), "streamline") and not hasattr(model, "extract_features"):
+    backbone: Any = getattr(model, "backbone", None)
+    if hasattr(backbone, "streamline") and not hasattr(model, "extract_features"):
         backbone.streamline()
     inputs: dict[Any, list[Tensor]] = defaultdict(list)
     outputs: dict[Any, list[Tensor]] = defaultdict(list)

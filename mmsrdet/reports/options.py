@@ -23,7 +23,7 @@ class ScoredOn(NamedTuple):
         group.add_argument("--images", metavar="DIR", help="where its images are, if not where the format keeps them")
 
     @classmethod
-    def from_arguments(cls, args: argparse.Namespace) -> "ScoredOn":
+    def from_arguments(cls, args: argparse.Namespace) -> ScoredOn:
         return cls(args.split, args.data, args.images)
 
 

@@ -48,7 +48,7 @@ class Result:
     def main_figures(self) -> list[str]:
         return main_figures(self.figures, self.source)
 
-    def with_notes(self, notes: Mapping[str, str]) -> "Result":
+    def with_notes(self, notes: Mapping[str, str]) -> Result:
         return replace(self, notes={**self.notes, **notes})
 
 

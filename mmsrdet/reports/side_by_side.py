@@ -94,11 +94,11 @@ class _View(NamedTuple):
     extent: tuple[int, int, int, int]  # left, right, bottom and top, as matplotlib has them
 
     @classmethod
-    def whole(cls, image: Windowed) -> "_View":
+    def whole(cls, image: Windowed) -> _View:
         return cls(thumbnail(image, _PANEL_PIXELS)[..., ::-1], (0, image.shape[1], image.shape[0], 0))
 
     @classmethod
-    def of_window(cls, image: Windowed, window: np.ndarray) -> "_View":
+    def of_window(cls, image: Windowed, window: np.ndarray) -> _View:
         left, top = np.floor(window[:2]).astype(int).tolist()
         right, bottom = np.ceil(window[2:]).astype(int).tolist()
         return cls(thumbnail(image[top:bottom, left:right], _PANEL_PIXELS)[..., ::-1], (left, right, bottom, top))

@@ -112,7 +112,7 @@ def overview_rows(
 def about_the_images(outcome: RunOutcome) -> Html:
     objects = counted(outcome.by_class.objects.sum(), "object")
     images = f"{counted(len(outcome.labels.records), 'image')} with {objects} of "
-    images += counted((outcome.by_class.objects > 0).sum(), "class", "classes")
+    images += counted(int((outcome.by_class.objects > 0).sum()), "class", "classes")
     where = outcome.run.title if isinstance(outcome.run, TestedRun) else "the validation data"
     return paragraph(f"Scored on {where}: {images}.")
 

@@ -51,7 +51,7 @@ def markdown_table(rows: Rows) -> str:
     rule = ["-" * first_width, *("-" * (width - 1) + ":" for width in widths)]
     lines = []
     for first, *rest in [head, rule, *body]:
-        cells = [first.ljust(first_width), *map(str.rjust, rest, widths)]
+        cells = [first.ljust(first_width), *map(str.rjust, rest, widths, strict=True)]
         lines.append(f"| {' | '.join(cells)} |\n")
     return "".join(lines)
 

@@ -71,7 +71,8 @@ def _small_curve(x: np.ndarray, y: np.ndarray, step: int) -> Html:
     known = ~np.isnan(points).any(1)
     line = element("polyline", points=" ".join(f"{x:.1f},{y:.1f}" for x, y in points[::20][known[::20]]))
     dot = [element("circle", cx=f"{points[step, 0]:.1f}", cy=f"{points[step, 1]:.1f}", r=2.5)] if known[step] else []
-    return element("svg", line, *dot, width=_SMALL_CURVE[0], height=_SMALL_CURVE[1], class_="curve")
+    width, height = _SMALL_CURVE.tolist()
+    return element("svg", line, *dot, width=width, height=height, class_="curve")
 
 
 def _count_cells(counts: Counts) -> dict[str, str]:

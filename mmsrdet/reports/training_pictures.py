@@ -59,7 +59,8 @@ def _plot_figures(axes: Axes, histories: Mapping[str, History]) -> None:
     validations = [entry for history in histories.values() for entry in history.validations]
     has_samples = any(entry.sampled for entry in validations)
     for number, figure in enumerate(dict.fromkeys(name for entry in validations for name in entry.figures)):
-        line, stars = [], []
+        line: list[tuple[float, float]] = []
+        stars: list[tuple[float, float]] = []
         for name, start in _starts(histories).items():
             for entry in histories[name].validations:
                 if figure in entry.figures:

@@ -45,7 +45,7 @@ class RunFolder:
     path: Path
 
     @classmethod
-    def open(cls, source: PathLike) -> "RunFolder":
+    def open(cls, source: PathLike) -> RunFolder:
         """The folder of the model that `source` names. Its config and weights are ready to deploy, and never change.
 
         Args:
@@ -128,12 +128,12 @@ class RunFolder:
         recipe = RunFolder(path.parent).recipe
         return recipe.is_file() and path.name in stage_names(read_config(recipe))
 
-    def stages(self) -> list["RunFolder"]:
+    def stages(self) -> list[RunFolder]:
         """The subfolders of the stages that a run has begun, in order."""
         names = stage_names(read_config(self.recipe)) if self.recipe.is_file() else []
         return [RunFolder(self.path / name) for name in names if (self.path / name).is_dir()]
 
-    def whole_run(self) -> "RunFolder":
+    def whole_run(self) -> RunFolder:
         """The run of which this is a stage or a checkpoint, or else this folder."""
         path = self.path.resolve()
         runs = (RunFolder(folder) for folder in path.parents[:2])

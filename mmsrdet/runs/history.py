@@ -44,7 +44,7 @@ class History:
     can_repeat_whole: bool = True  # whether one more validation of the whole set is a small share of the stage
 
     @classmethod
-    def read(cls, stage: RunFolder) -> "History | None":
+    def read(cls, stage: RunFolder) -> History | None:
         if not stage.history_file.is_file():
             return None
         data = read_json(stage.history_file)

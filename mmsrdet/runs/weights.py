@@ -23,7 +23,7 @@ class StoredWeights:
     cap_area: int | None = None
 
     @classmethod
-    def read(cls, run_or_checkpoint: PathLike) -> "StoredWeights":
+    def read(cls, run_or_checkpoint: PathLike) -> StoredWeights:
         source = weights_file(run_or_checkpoint)
         checkpoint = read_checkpoint(source)
         cap_area = checkpoint.get("meta", {}).get("cap_area")

@@ -63,7 +63,7 @@ class StartingRun(NamedTuple):
     classes: list[str]
 
     @classmethod
-    def open(cls, source: PathLike) -> "StartingRun":
+    def open(cls, source: PathLike) -> StartingRun:
         run = RunFolder.open(source)
         return cls(run, list(run.classes()))
 

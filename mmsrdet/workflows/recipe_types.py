@@ -25,7 +25,7 @@ class Request(NamedTuple):
     unlabelled: str | None = None  # a folder of images
     from_run: str | None = None  # the run or the checkpoint to fine-tune
 
-    def with_paths(self, **paths: PathLike | None) -> "Request":
+    def with_paths(self, **paths: PathLike | None) -> Request:
         """With these fields set, as absolute paths."""
         whole: dict[str, Any] = {
             name: os.path.abspath(os.path.expanduser(path)) for name, path in paths.items() if path

@@ -65,7 +65,7 @@ class _Folder(NamedTuple):
     longest_side: int
 
     @classmethod
-    def of(cls, path: str) -> "_Folder":
+    def of(cls, path: str) -> _Folder:
         files = list(find_images([path], videos=True).values())
         some = files[:: math.ceil(len(files) / _SAMPLED)]
         headers: list[Header] = []

@@ -153,5 +153,5 @@ def test_openvino_gives_onnx_runtimes_boxes_and_cannot_load_its_telemetry(detect
     arm.export(())
     images = sorted(shapes.glob("images/val_1*"))
     theirs, ours = arm.predictor()(images), arm._replace(runtime="onnx").predictor()(images)
-    assert all(map(len, ours)) and sum(map(unmatched, theirs, ours)) == 0
+    assert all(map(len, ours)) and sum(map(unmatched, theirs, ours, strict=True)) == 0
     assert sys.modules["openvino.tools.ovc.telemetry_utils"].tm.__name__.endswith("telemetry_stub")

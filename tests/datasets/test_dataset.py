@@ -122,7 +122,7 @@ def test_an_image_is_decoded_once_and_no_transform_can_spoil_it(options, tmp_pat
     dataset, decoded, decode = dataset_of(make("coco", tmp_path)[0], scribble, **options), [], cv2.imdecode
     monkeypatch.setattr(cv2, "imdecode", lambda *args: decoded.append(1) or decode(*args))
     first, second = ([dataset[index]["inputs"] for index in range(len(dataset))] for _ in range(2))
-    assert len(decoded) == 3 and all(map(torch.equal, first, second))
+    assert len(decoded) == 3 and all(map(torch.equal, first, second, strict=True))
     assert all(boxes_cover_the_white(dict(dataset[n], inputs=255 - second[n])) for n in range(len(dataset)))
 
 

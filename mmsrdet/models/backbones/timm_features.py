@@ -73,7 +73,7 @@ class TimmBackbone(BaseModule):
         try:
             with evaluating(self):
                 maps = self(torch.zeros(1, 3, *_PROBE))
-        except (AssertionError, RuntimeError):
+        except AssertionError, RuntimeError:
             raise InputError(refusal) from None
         for one, stride in zip(maps, self.out_strides, strict=True):
             if one.shape[2:] != (_PROBE[0] // stride, _PROBE[1] // stride):

@@ -47,7 +47,9 @@ class _Places(NamedTuple):
     width: int
 
     @classmethod
-    def padded(cls, channels: int) -> "_Places":
+    def padded(cls, conv: Any) -> _Places:
+        """Those of a convolution's output."""
+        channels = conv.out_channels
         return cls(torch.arange(channels), math.ceil(channels / _VECTOR) * _VECTOR)
 
 
@@ -90,8 +92,8 @@ class _Unit(nn.Module):
     def streamline(self, inputs: _Places) -> _Places:
         """Returns the places of its output's channels."""
         squeeze, squeeze_norm, relu, depthwise, depthwise_norm, expand, expand_norm = self.branch
-        narrow = _Places.padded(squeeze.out_channels)
-        made = inputs if self.residual else _Places.padded(expand.out_channels)
+        narrow = _Places.padded(squeeze)
+        made = inputs if self.residual else _Places.padded(expand)
         self.branch = nn.Sequential(
             _folded(squeeze, squeeze_norm, inputs, narrow),
             relu,
@@ -131,7 +133,7 @@ class ShuffleDetBackbone(BaseModule):
     def streamline(self) -> None:
         """For inference: the same result from plain convolutions, with every map padded to whole vectors."""
         stem, norm, pool, relu = self.stem
-        places = _Places.padded(stem.out_channels)
+        places = _Places.padded(stem)
         self.stem = nn.Sequential(_folded(stem, norm, _Places(torch.arange(3), 3), places), relu, pool)
         for unit in self.modules():
             if isinstance(unit, _Unit):

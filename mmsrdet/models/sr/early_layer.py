@@ -21,7 +21,7 @@ class EarlyLayer:
     @classmethod
     @torch.no_grad()
     @torch.inference_mode(False)
-    def measure(cls, backbone: nn.Module, name: str) -> "EarlyLayer":
+    def measure(cls, backbone: nn.Module, name: str) -> EarlyLayer:
         if name not in dict(backbone.named_modules()):
             names = ", ".join(child for child, _ in backbone.named_children())
             raise InputError(f"SRFasterRCNN: the backbone has no sub_layer {name!r}; it has {names}")
