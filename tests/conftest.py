@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -17,6 +18,11 @@ from mmsrdet.files import read_json, write_json
 from mmsrdet.runs.folder import RunFolder
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+
+def pytest_collection_finish():
+    """mmengine collects garbage for every data set that it builds. This keeps it from walking through the libraries."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

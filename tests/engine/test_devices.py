@@ -87,20 +87,31 @@ MODELS = [
     ("light_box_mask", {}),
     ("light_imitation", {"model.losses": [dict(type=kind) for kind in ("PKDLoss", "CWDLoss", "MGDLoss")]}),
     ("base_r18", "logits"),
+    ("sr_fast_r18", "rois"),
 ]
 
 
-def model_config(name, options, teacher):
-    if options != "logits":
-        return config_of(name, teacher, options)
+HEAD_LOSSES = dict(logits=dict(type="LogitDistillationLoss"), rois=dict(type="RoIDistillationLoss", features=1.0))
+
+
+@pytest.fixture
+def teachers(base_run, detecting_run):
+    return dict(logits=base_run, rois=detecting_run)
+
+
+def model_config(name, options, teachers):
+    """With the name of a loss on the heads as `options`, a run teaches its own kind."""
+    if isinstance(options, dict):
+        return config_of(name, teachers["logits"], options)
+    teacher, losses = teachers[options], [HEAD_LOSSES[options]]
     cfg = teacher.config()
-    losses = [dict(type="LogitDistillationLoss")]
+    cfg.model.test_cfg.rpn.score_thr = cfg.model.test_cfg.rcnn.score_thr = 0.0
     cfg.model = dict(type="ImitationDetector", student=cfg.model, teacher=dict(run=str(teacher.path)), losses=losses)
     return cfg
 
 
-def test_every_part_of_a_model_is_among_those_below(base_run):
-    used = {part.get("type") for case in MODELS for _, part in walk(model_config(*case, base_run).model)}
+def test_every_part_of_a_model_is_among_those_below(teachers):
+    used = {part.get("type") for case in MODELS for _, part in walk(model_config(*case, teachers).model)}
     registry.MODELS.import_from_location()
     parts = registry.MODELS.module_dict | registry.TASK_UTILS.module_dict
     ours = {name for name, kind in parts.items() if kind.__module__.startswith("mmsrdet.models")}
@@ -109,8 +120,8 @@ def test_every_part_of_a_model_is_among_those_below(base_run):
 
 @pytest.mark.parametrize("gpu", GPUS)
 @pytest.mark.parametrize(("name", "options"), MODELS)
-def test_a_model_keeps_its_tensors_on_one_device(name, options, gpu, base_run):
-    model = model_of(model_config(name, options, base_run))
+def test_a_model_keeps_its_tensors_on_one_device(name, options, gpu, teachers):
+    model = model_of(model_config(name, options, teachers))
     keep_boxes_in_float32(model)
     accelerate(model)
 
