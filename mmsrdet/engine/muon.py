@@ -9,7 +9,6 @@ from mmdet.registry import OPTIMIZERS
 from torch import Tensor
 from torch.optim.adam import adam
 
-from .precision import has_fast_bfloat16
 from .weight_groups import merged_groups
 
 _LEAST_SIDE = 16
@@ -18,17 +17,28 @@ _ITERATIONS = 4
 _ADAM_RMS = 0.2  # the usual size of Adam's update (Liu et al. 2025), so that one learning rate serves both
 
 
+def _polynomial(gram: Tensor) -> Tensor:
+    a, b, c = _NEWTON_SCHULZ
+    factor = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
+    factor.diagonal(dim1=1, dim2=2).add_(a)
+    return factor
+
+
 def orthogonalise(matrices: Tensor) -> Tensor:
-    """(B, rows, columns) matrices with their singular vectors kept and their singular values brought near 1."""
+    """(B, rows, columns) matrices with their singular vectors kept and their singular values brought near 1.
+
+    Each iteration multiplies X by a polynomial in X Xᵀ. These are gathered in one square factor, so that only two
+    products have the long side.
+    """
     if matrices.shape[1] > matrices.shape[2]:
         return orthogonalise(matrices.mT).mT
-    a, b, c = _NEWTON_SCHULZ
     x = matrices / (torch.linalg.matrix_norm(matrices, keepdim=True) + 1e-7)
-    x = x.bfloat16() if has_fast_bfloat16(x.device) else x
-    for _ in range(_ITERATIONS):
-        gram = x @ x.mT
-        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
-    return x.to(matrices.dtype)
+    factor = _polynomial(gram := x @ x.mT)
+    product = factor
+    for _ in range(_ITERATIONS - 1):
+        factor = _polynomial(gram := factor @ gram @ factor)
+        product = factor @ product
+    return product @ x
 
 
 def _mixes_channels(weight: Tensor) -> bool:

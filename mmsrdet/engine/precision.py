@@ -17,17 +17,11 @@ from ..compat import has_compiled_ops
 from ..errors import InputError
 
 
-def has_fast_bfloat16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-
-
 def _suits_bfloat16() -> bool:
     """Whether the device has instructions for it. The CUDA kernels of a compiled mmcv do not take it."""
     if get_device() == "cuda":
-        return has_fast_bfloat16(torch.device("cuda")) and not has_compiled_ops()
-    return get_device() == "cpu" and has_fast_bfloat16(torch.device("cpu"))
+        return torch.cuda.is_bf16_supported(including_emulation=False) and not has_compiled_ops()
+    return get_device() == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
 def is_mixed(precision: str) -> bool:

@@ -113,7 +113,8 @@ def test_the_command_times_and_scores_each_runtime(detecting_run):
         assert float(row["AP"]) == pytest.approx(100 * detecting_run.metrics()["coco/bbox_mAP"], abs=0.2)
     # ONNX Runtime's process loads no torch.
     assert float(onnx["Peak memory (MB)"]) < float(stock["Peak memory (MB)"]) / 2
-    assert float(onnx["Command (s)"]) < float(stock["Command (s)"])
+    ratio = float(stock["Command (s)"]) / float(onnx["Command (s)"])
+    assert float(onnx["Its speed"].removesuffix("×")) == pytest.approx(ratio, rel=0.25)  # the times are rounded
 
 
 def test_a_load_has_the_boxes_area_and_images_that_it_states(tmp_path):

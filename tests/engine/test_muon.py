@@ -16,7 +16,12 @@ def test_it_keeps_the_singular_vectors_and_evens_out_the_values(shape):
     expected = values / values.norm()
     for _ in range(4):
         expected = 3.4445 * expected - 4.775 * expected**3 + 2.0315 * expected**5
-    torch.testing.assert_close(middle, expected.diag(), atol=0.06, rtol=0)
+    torch.testing.assert_close(middle, expected.diag(), atol=1e-3, rtol=0)
+
+
+def test_a_gradient_of_low_rank_gains_no_other_directions():
+    left, right = torch.randn(2, 64, generator=torch.Generator().manual_seed(0))
+    assert torch.linalg.svdvals(orthogonalise(torch.outer(left, right)[None])[0])[1] < 0.01
 
 
 def test_narrow_weights_follow_adamw_and_biases_do_not_decay():
