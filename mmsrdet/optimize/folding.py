@@ -1,4 +1,4 @@
-"""Folding batch norm into the convolution before it, for inference."""
+"""For inference: folding batch norm into the convolution before it, and a mean gate into the one after it."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
@@ -11,6 +11,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_weights
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
+from ..models.backbones.mean_gate import MeanGate
 from ..models.layers import is_plain_conv, replace_modules
 
 
@@ -51,15 +52,21 @@ def fold_batch_norm(model: nn.Module, probe: Callable[[], object]) -> None:
     outputs: dict[Any, list[Tensor]] = defaultdict(list)
     with ExitStack() as stack:
         for module in model.modules():
-            if is_plain_conv(module):
-                stack.enter_context(module.register_forward_hook(lambda conv, _, out: outputs[conv].append(out)))
-            elif _is_batch_norm(module):
-                stack.enter_context(module.register_forward_pre_hook(lambda norm, args: inputs[norm].append(args[0])))
+            if is_plain_conv(module) or isinstance(module, MeanGate):
+                stack.enter_context(module.register_forward_hook(lambda part, _, out: outputs[part].append(out)))
+            if is_plain_conv(module) or _is_batch_norm(module):
+                stack.enter_context(module.register_forward_pre_hook(lambda part, args: inputs[part].append(args[0])))
         readers = stack.enter_context(_Readers())
         probe()
-    makers = {tuple(map(id, made)): conv for conv, made in outputs.items() if all(readers.counts[m] == 1 for m in made)}
-    pairs = {norm: conv for norm, seen in inputs.items() if (conv := makers.get(tuple(map(id, seen))))}
-    for norm, conv in pairs.items():
-        statistics = norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
-        conv.weight, conv.bias = fuse_conv_bn_weights(conv.weight, conv.bias, *statistics)
-    replace_modules(model, lambda module: _after_norm(module) if module in pairs else None)
+    makers = {tuple(map(id, made)): part for part, made in outputs.items() if all(readers.counts[m] == 1 for m in made)}
+    left: dict[nn.Module, nn.Module] = {}  # of each part that is folded
+    for second, seen in inputs.items():
+        first: Any = makers.get(tuple(map(id, seen)))
+        if is_plain_conv(first) and _is_batch_norm(second):
+            statistics = second.running_mean, second.running_var, second.eps, second.weight, second.bias
+            first.weight, first.bias = fuse_conv_bn_weights(first.weight, first.bias, *statistics)
+            left[second] = _after_norm(second)
+        elif isinstance(first, MeanGate) and is_plain_conv(second) and second.groups == 1:
+            second.weight.mul_(first.mean)
+            left[first] = nn.Identity()
+    replace_modules(model, left.get)

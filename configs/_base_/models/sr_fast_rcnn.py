@@ -13,6 +13,7 @@ model = dict(
         type="TimmBackbone",
         name="mobilenetv4_conv_small.e2400_r224_in1k",
         out_strides=(8, 16),
+        mean_gates=True,
         init_cfg=dict(type="Pretrained"),
     ),
     sub_layer="early",

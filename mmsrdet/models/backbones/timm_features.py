@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from ...errors import InputError
 from ...state_dicts import load_weights
 from ..modes import evaluating
+from .mean_gate import use_mean_gates
 
 _PROBE = 64, 96  # pixels; not square, so that a network for one fixed size fails
 
@@ -48,6 +49,7 @@ class TimmBackbone(BaseModule):
     Args:
         name: timm's, such as "resnet18" or "resnet18.tv_in1k".
         early_stride: the map at this stride passes through the module `early`, which can so be a `sub_layer`.
+        mean_gates: outside training, squeeze-and-excitation blocks use the mean of their gates in training.
         init_cfg: `dict(type="Pretrained")` starts from timm's weights for `name`, or from its `checkpoint` if it has
             one. They are fetched only when training starts.
     """
@@ -58,14 +60,22 @@ class TimmBackbone(BaseModule):
         name: str,
         out_strides: Sequence[int] = (8, 16, 32),
         early_stride: int = 4,
+        mean_gates: bool = False,
         init_cfg: dict | None = None,
     ) -> None:
         super().__init__(init_cfg)
         self.name, self.out_strides, self.early_stride = name, tuple(out_strides), early_stride
         self.strides = sorted({early_stride, *out_strides})
-        self.network = _feature_network(name, self.strides)
+        self.mean_gates = mean_gates
+        self.network = self._network()
         self.early = nn.Identity()
         self.channels = self._measure_channels()
+
+    def _network(self, state: dict[str, Tensor] | None = None) -> Any:
+        network = _feature_network(self.name, self.strides, state)
+        if self.mean_gates:
+            use_mean_gates(network)
+        return network
 
     @torch.no_grad()
     def _measure_channels(self) -> list[int]:
@@ -104,7 +114,7 @@ class TimmBackbone(BaseModule):
         load_weights(timm.create_model(self.name, num_classes=0), state, source, spare=("",))
         logging.getLogger("timm.models._builder").addFilter(_is_error)  # it would list the classifier's keys
         try:
-            self.network.load_state_dict(_feature_network(self.name, self.strides, state).state_dict())
+            self.network.load_state_dict(self._network(state).state_dict())
         finally:
             logging.getLogger("timm.models._builder").removeFilter(_is_error)
 
