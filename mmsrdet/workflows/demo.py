@@ -28,7 +28,7 @@ _ARMS = {  # the slowest first
 # The mosaics are not flipped, as digits cannot be mirrored.
 _SCHEDULE = {
     "train_dataloader.dataset.pipeline": whole_pipeline(dict(type="CropMosaic", size=160, zoom=(0.8, 1.25))),
-    "train_dataloader.sampler.length": 300,
+    "train_dataloader.sampler.length": 240,
     "train_cfg.max_epochs": 5,
 }
 
