@@ -138,6 +138,12 @@ Models:
 - Name: sr_fast_plain_rpn_loss
   In Collection: Feature super-resolution
   Config: configs/sr/ablations/sr_fast_plain_rpn_loss.py
+- Name: sr_fast_n_larger_input
+  In Collection: Feature super-resolution
+  Config: configs/sr/ablations/sr_fast_n_larger_input.py
+- Name: sr_fast_n_no_generator
+  In Collection: Feature super-resolution
+  Config: configs/sr/ablations/sr_fast_n_no_generator.py
 - Name: sr_fast_s_no_generator
   In Collection: Feature super-resolution
   Config: configs/sr/ablations/sr_fast_s_no_generator.py
@@ -360,12 +366,18 @@ Models:
 - Name: fast_raw_loss
   In Collection: Feature imitation
   Config: configs/imitation/ablations/fast_raw_loss.py
+- Name: fast_rois_and_map
+  In Collection: Feature imitation
+  Config: configs/imitation/ablations/fast_rois_and_map.py
 - Name: fast_taught
   In Collection: Feature imitation
   Config: configs/imitation/ablations/fast_taught.py
 - Name: fast_teacher
   In Collection: Feature imitation
   Config: configs/imitation/ablations/fast_teacher.py
+- Name: fast_whole_map
+  In Collection: Feature imitation
+  Config: configs/imitation/ablations/fast_whole_map.py
 - Name: pyramid_balanced
   In Collection: Feature imitation
   Config: configs/imitation/ablations/pyramid_balanced.py

@@ -16,6 +16,7 @@ from ..runs.config_files import read_config
 from ..runs.folder import RunFolder
 from .at_once import Job, train_at_once
 from .recipe_types import SHIPPED_CONFIGS, whole_pipeline
+from .teaching import ROI_LOSS
 
 _PEER, _TEACHER, _PLAIN, _STUDENT = "fpn", "sr_fast_s", "sr_fast_s_no_generator", "sr_fast_n_taught"
 _ARMS = {  # the slowest first
@@ -42,7 +43,7 @@ def jobs_in(folder: Path, options: Mapping[str, Any]) -> dict[str, Job]:
             "param_scheduler": muon["param_scheduler"],
             "model.rpn_head.anchor_generator.ratios": [1.0],  # the signs' shape
         },
-        _STUDENT: {"model.teacher.run": str(teacher.path.resolve())},
+        _STUDENT: {"model.teacher.run": str(teacher.path.resolve()), "model.losses": [dict(ROI_LOSS)]},
     }
     jobs = {
         name: Job(SHIPPED_CONFIGS / config, RunFolder(folder / name), {**_SCHEDULE, **own.get(name, {}), **options})

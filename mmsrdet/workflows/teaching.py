@@ -4,6 +4,7 @@ import copy
 import math
 import os
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,6 +26,7 @@ from ..runs.folder import RunFolder
 from ..runs.teachers import check_knows_classes, check_same_bands
 from .recipe_types import SHIPPED_CONFIGS, Request, Settings
 
+ROI_LOSS = dict(type="RoIDistillationLoss")  # what sr-fast learns best by, where its teacher allows it
 _TAUGHT_RECIPES = ("sr-fast", "imitation")
 _SCALES = 0.25, 3.0  # the least and the most by which a teacher's view is enlarged
 _SAMPLED = 32  # unlabelled images whose sizes stand for all
@@ -94,6 +96,15 @@ class Teaching:
         labelled = sum(record.width * record.height for record in self.labels.records)
         return min(math.sqrt(1 + self.folder.pixels / labelled), _MOST_GROWTH) if self.folder else 1.0
 
+    @cached_property
+    def _can_teach_rois(self) -> bool:
+        """Whether the teacher's scores and boxes for a RoI can be compared with sr-fast's."""
+        from ..engine.models import build_model  # loads torch
+        from ..models.imitation.roi_loss import has_routing
+
+        same_classes = list(self.teacher.classes()) == list(self.labels.classes)
+        return same_classes and has_routing(build_model(self.teacher.config()))
+
     def _epoch_length(self, settings: Settings) -> int:
         """In samples, without the unlabelled images."""
         loader = settings.train_loader
@@ -130,7 +141,8 @@ class Teaching:
             scale = np.clip(_input_scale(self.teacher, self.labels) / settings.scale, *_SCALES)
             teacher["scale"] = round(float(scale), 2)
             parent = f"imitation/{Path(settings.parent).stem}_taught.py"
-            settings = settings._replace(parent=parent, model=dict(student=settings.model))
+            losses = dict(losses=[dict(ROI_LOSS)]) if self._can_teach_rois else {}
+            settings = settings._replace(parent=parent, model=dict(student=settings.model, **losses))
         settings = settings._replace(model=settings.model | dict(teacher=teacher))
         return self._with_unlabelled(settings, self.folder) if self.folder else settings
 

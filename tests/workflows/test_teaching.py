@@ -56,6 +56,19 @@ def test_the_taught_student_is_the_recipes_own_and_its_teacher_sees_its_own_scal
     assert "at 1.5 times its size" in lines
 
 
+def test_rois_are_distilled_only_from_a_teacher_whose_scores_mean_the_same(
+    detecting_run, trained, shapes, few_labels, tmp_path
+):
+    def losses(data, teacher):
+        return written(data, tmp_path / f"{data.name}_{teacher.path.name}.py", teacher=teacher)[0].model.losses
+
+    on_maps = [dict(type="FeatureImitationLoss", mask="whole", balance=0.3)]
+    assert losses(shapes, detecting_run) == [dict(type="RoIDistillationLoss")]
+    assert losses(few_labels, detecting_run) == on_maps  # the classes are in the other order
+    stock = trained("stock_on_shapes", "baselines/base_r18.py", {"data_root": str(shapes)})
+    assert losses(shapes, stock) == on_maps
+
+
 def test_wrong_pairs_are_refused_and_nothing_is_written(detecting_run, base_run, few_labels, tmp_path):
     metainfo = "train_dataloader.dataset.metainfo.decoding.bands"
     other_bands = variant(detecting_run, tmp_path / "bands", {metainfo: [3, 2, 1]})

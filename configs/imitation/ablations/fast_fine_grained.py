@@ -1,4 +1,4 @@
 # The paper's mask, with standardised channels.
 _base_ = "fast_taught.py"
 
-model = dict(losses=[dict(type="FeatureImitationLoss", balance=1.0)])
+model = dict(losses=[dict(type="FeatureImitationLoss", balance=0.3)])

@@ -1,4 +1,4 @@
 # Pearson distillation.
 _base_ = "fast_taught.py"
 
-model = dict(losses=[dict(type="PKDLoss", balance=1.0)])
+model = dict(losses=[dict(type="PKDLoss", balance=0.3)])

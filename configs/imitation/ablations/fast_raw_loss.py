@@ -3,5 +3,5 @@ _base_ = "fast_taught.py"
 
 model = dict(
     adapter=dict(kernel_size=3, relu=True),
-    losses=[dict(type="FeatureImitationLoss", normalize=False, balance=1.0)],
+    losses=[dict(type="FeatureImitationLoss", normalize=False, balance=0.3)],
 )
