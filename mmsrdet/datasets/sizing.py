@@ -28,6 +28,8 @@ _TINY = 2 / 3  # of `small_object`: smaller objects are enlarged to this, past t
 _MOST_SCALE = 3.0
 # sr-fast shrinks images and their largest objects to these, if the small ones allow it.
 _FAST_SIDE, _FAST_OBJECT = 640, 208
+# Where all objects are large, it shrinks the median one to the first size, while nearly all stay above the second.
+_FAST_MEDIAN, _FAST_LEAST = 72, 24
 
 
 def _round(value: float) -> float:
@@ -61,7 +63,8 @@ class Sizing:
         wanted = enlarging.small_object / np.percentile(files.sizes, 10)
         for_small = min(wanted, max(enlarging.usual_scale, _TINY * wanted), _MOST_SCALE)
         for_large = min(_FAST_SIDE / np.median(files.long_sides), _FAST_OBJECT / np.percentile(files.sides.max(1), 99))
-        scale = float(max(for_small, min(for_large, 1.0)))
+        for_all = max(_FAST_MEDIAN / np.median(files.sizes), _FAST_LEAST / np.percentile(files.sizes, 1))
+        scale = float(max(for_small, min(for_large, for_all, 1.0)))
         return round(scale * 4) / 4 if scale > 1 else _round(scale)
 
     def at_scale(self, scale: float) -> Sizing:

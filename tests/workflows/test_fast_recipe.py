@@ -44,7 +44,7 @@ def steps_of(settings):
         (500, 6, [1, 2]),
         (500, 10, [1, 1.5]),
         (500, 40, [1, 1]),
-        (500, 416, [0.5, 0.5]),
+        (500, 360, [0.2, 0.2]),
         (3200, 200, [0.2, 0.2]),
         (3200, 36, [0.28, 0.5]),
     ],
@@ -54,6 +54,14 @@ def test_the_input_scale_suits_the_objects(side, size, scales):
     assert [one.scale for one in each] == scales
     for one in each:
         assert one.train_loader["dataset"]["pipeline"][1]["scale_factor"] == one.test_pipeline[1]["scale_factor"]
+
+
+@pytest.mark.parametrize(
+    ("sizes", "scale"),
+    [([240] * 100, 0.3), ([60] * 5 + [240] * 95, 0.4), ([12] * 5 + [240] * 95, 0.87), ([72] * 95 + [416] * 5, 0.5)],
+)
+def test_large_objects_are_shrunk_as_far_as_the_few_smallest_allow(sizes, scale):
+    assert settings_of(500, sizes).scale == scale
 
 
 def test_large_objects_among_small_ones_get_larger_mosaics_and_coarser_levels():
