@@ -23,7 +23,7 @@ class Enlarging(NamedTuple):
     usual_scale: float  # the most by which it enlarges, unless the objects are tiny
 
 
-FAST_INPUTS = {"n": Enlarging(10, 1.0), "s": Enlarging(18, 1.5), "m": Enlarging(18, 1.5)}
+FAST_INPUTS = {"n": Enlarging(10, 1.0), "s": Enlarging(18, 1.25), "m": Enlarging(18, 1.5)}
 _TINY = 2 / 3  # of `small_object`: smaller objects are enlarged to this, past the usual scale
 _MOST_SCALE = 3.0
 # sr-fast shrinks images and their largest objects to these, if the small ones allow it.

@@ -17,7 +17,7 @@ class Size(NamedTuple):
 
 SIZES = {
     "n": Size(4000, [64, 96, 128]),
-    "s": Size(8000, [40, 112, 160]),
+    "s": Size(6000, [40, 112, 160]),
     "m": Size(20_000, [128, 256, 512]),
 }
 DEFAULT_SIZE = "s"

@@ -42,7 +42,7 @@ def steps_of(settings):
     [
         (500, 2, [3, 3]),
         (500, 6, [1, 2]),
-        (500, 10, [1, 1.5]),
+        (500, 10, [1, 1.25]),
         (500, 40, [1, 1]),
         (500, 360, [0.2, 0.2]),
         (3200, 200, [0.2, 0.2]),
@@ -80,8 +80,8 @@ def test_large_images_are_served_in_cells_and_crowds_raise_the_limits():
 
 def test_the_length_follows_the_amount_of_data():
     lengths = [steps_of(settings_of(300, [18] * images)) for images in (10, 500, 2000, 30_000)]
-    assert lengths == [2000, 4000, 8000, 20_000]
-    assert steps_of(settings_of(300, [18] * 10, length=0.01)) == 20
+    assert lengths == [1500, 3000, 6000, 20_000]
+    assert steps_of(settings_of(300, [18] * 10, length=0.01)) == 15
 
 
 @pytest.mark.parametrize("size", SIZES)
