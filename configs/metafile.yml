@@ -381,6 +381,24 @@ Models:
 - Name: pyramid_balanced
   In Collection: Feature imitation
   Config: configs/imitation/ablations/pyramid_balanced.py
+- Name: pyramid_retina_alone
+  In Collection: Feature imitation
+  Config: configs/imitation/ablations/pyramid_retina_alone.py
+- Name: pyramid_retina_balanced
+  In Collection: Feature imitation
+  Config: configs/imitation/ablations/pyramid_retina_balanced.py
+- Name: pyramid_rtmdet_alone
+  In Collection: Feature imitation
+  Config: configs/imitation/ablations/pyramid_rtmdet_alone.py
+- Name: pyramid_rtmdet_balanced
+  In Collection: Feature imitation
+  Config: configs/imitation/ablations/pyramid_rtmdet_balanced.py
+- Name: pyramid_rtmdet_narrow_alone
+  In Collection: Feature imitation
+  Config: configs/imitation/ablations/pyramid_rtmdet_narrow_alone.py
+- Name: pyramid_rtmdet_narrow_balanced
+  In Collection: Feature imitation
+  Config: configs/imitation/ablations/pyramid_rtmdet_narrow_balanced.py
 - Name: quarter_alone
   In Collection: Feature imitation
   Config: configs/imitation/ablations/quarter_alone.py

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from .workflows.api import export_model, new_config, train
 
 __all__ = ["InputError", "Predictor", "export_model", "new_config", "train"]
-__version__ = "0.4.2"
+__version__ = "0.4.3"
 
 
 def __getattr__(name: str) -> object:

@@ -19,7 +19,7 @@ from .levels import Pair
 from .masks import anchor_grid, square_anchor
 from .teacher import TeacherView
 
-DEFAULT_BALANCE = 1.0
+DEFAULT_BALANCE = 0.3
 
 
 def dense_head(detector: BaseDetector) -> nn.Module | None:

@@ -69,7 +69,7 @@ class FeatureImitationLoss(WeightedLoss):
         normalize: standardise the teacher's channels and average over them, so that the loss starts near
             `loss_weight` for any teacher. False is the paper's form: the sum over channels, halved.
         loss_weight: a fixed weight. Without one the loss is balanced: at each step its gradient at the student's
-            maps is made `balance` (1) times as large as that of the student's own losses.
+            maps is made `balance` (0.3) times as large as that of the student's own losses.
         start_step: the steps to train without this loss.
     """
 

@@ -13,7 +13,7 @@ from mmsrdet.errors import InputError
 from mmsrdet.models import CWDLoss, FeatureImitationLoss, MGDLoss, PKDLoss
 from mmsrdet.models.imitation import masks
 from mmsrdet.models.imitation.adapter import Adapter
-from mmsrdet.models.imitation.distillation import DEFAULT_BALANCE, DistillationInputs, anchors_on
+from mmsrdet.models.imitation.distillation import DistillationInputs, anchors_on
 from mmsrdet.models.imitation.levels import Pair
 from mmsrdet.models.imitation.logit_loss import soft_target_loss
 from mmsrdet.models.imitation.map_losses import cwd_loss, pkd_loss
@@ -112,8 +112,8 @@ def test_a_loss_has_a_weight_or_a_balance(kind, default):
         loss = kind(**options)
         return loss.loss_weight, loss.balance
 
-    assert setting() == ((default, None) if default else (1, DEFAULT_BALANCE))
-    assert [setting(loss_weight=0), setting(loss_weight=7), setting(balance=0.3)] == [(0, None), (7, None), (1, 0.3)]
+    assert setting() == ((default, None) if default else (1, 0.3))
+    assert [setting(loss_weight=0), setting(loss_weight=7), setting(balance=2)] == [(0, None), (7, None), (1, 2)]
     with pytest.raises(InputError, match="either loss_weight or balance"):
         kind(loss_weight=1, balance=1)
     with pytest.raises(InputError, match="balance is 0"):
