@@ -1,10 +1,4 @@
 # A box's best IoU is taken over all levels, so it marks only the levels that suit its size.
-_base_ = "pyramid_alone.py"
+_base_ = "pyramid_balanced.py"
 
-model = dict(
-    _delete_=True,
-    type="ImitationDetector",
-    student=_base_.model,
-    teacher=dict(run="work_dirs/pyramid_teacher"),
-    losses=[dict(type="FeatureImitationLoss", per_level=False, loss_weight=2.0)],
-)
+model = dict(losses=[dict(type="FeatureImitationLoss", per_level=False, loss_weight=2.0)])

@@ -1,10 +1,4 @@
 # The narrow RTMDet, taught with the default loss.
-_base_ = "pyramid_rtmdet_narrow_alone.py"
+_base_ = ["pyramid_rtmdet_narrow_alone.py", "../../_base_/parts/pyramid_teaching.py"]
 
-model = dict(
-    _delete_=True,
-    type="ImitationDetector",
-    student=_base_.model,
-    teacher=dict(run="work_dirs/pyramid_teacher"),
-    losses=[dict(type="FeatureImitationLoss")],
-)
+model = dict(_delete_=True, student=_base_.model, **_base_.pop("teaching"))
